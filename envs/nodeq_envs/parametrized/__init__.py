@@ -1,0 +1,1 @@
+"""Single-agent tasks whose action is a discrete choice with continuous parameters."""

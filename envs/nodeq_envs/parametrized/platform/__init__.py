@@ -1,0 +1,1 @@
+"""The Platform task: its rules, its compiled physics and its picture."""
