@@ -1,0 +1,50 @@
+"""Neural-ODE Q-networks for parametrized actions, on Ray RLlib.
+
+Names are imported on first use, so that running a policy never pays for importing Ray.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rllib_nodeq.algorithms.nodeq.algorithm import NodeQ
+    from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
+    from rllib_nodeq.algorithms.nodeq.dqn import NodeQDQNLearner
+    from rllib_nodeq.algorithms.nodeq.module import NodeQModule
+    from rllib_nodeq.algorithms.runs.training import train
+    from rllib_nodeq.algorithms.runtime import start_ray
+    from rllib_nodeq.errors import NodeQError
+    from rllib_nodeq.evaluation import evaluate
+    from rllib_nodeq.policy import Policy, load_policy
+
+__all__ = [
+    "NodeQ",
+    "NodeQConfig",
+    "NodeQDQNLearner",
+    "NodeQError",
+    "NodeQModule",
+    "Policy",
+    "evaluate",
+    "load_policy",
+    "start_ray",
+    "train",
+]
+
+_MODULES = {
+    "NodeQ": "algorithms.nodeq.algorithm",
+    "NodeQConfig": "algorithms.nodeq.config",
+    "NodeQDQNLearner": "algorithms.nodeq.dqn",
+    "NodeQError": "errors",
+    "NodeQModule": "algorithms.nodeq.module",
+    "Policy": "policy",
+    "evaluate": "evaluation",
+    "load_policy": "policy",
+    "start_ray": "algorithms.runtime",
+    "train": "algorithms.runs.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

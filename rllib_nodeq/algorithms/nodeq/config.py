@@ -1,0 +1,159 @@
+"""The configuration of the NodeQ algorithm."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.env import INPUT_ENV_SPACES
+from ray.rllib.policy.policy import PolicySpec
+
+from rllib_nodeq.algorithms.nodeq.env_runner import NodeQEnvRunner
+from rllib_nodeq.algorithms.nodeq.learner import NodeQLearner
+from rllib_nodeq.algorithms.nodeq.module import NodeQModule
+from rllib_nodeq.algorithms.nodeq.options import AlgorithmOptions
+from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.nn import NetworkOptions
+from rllib_nodeq.options import Options, refuse_unknown
+
+_Group = TypeVar("_Group", bound=Options)
+
+
+class _Resources(Options):
+    """RLlib's own settings that `NodeQConfig.set` reaches and checks."""
+
+    seed: NonNegativeInt | None
+    num_env_runners: NonNegativeInt
+    num_envs_per_env_runner: PositiveInt
+    rollout_fragment_length: PositiveInt
+    num_cpus_per_env_runner: NonNegativeFloat
+    custom_resources_per_env_runner: dict[str, float]
+    num_learners: NonNegativeInt
+    num_cpus_per_learner: NonNegativeFloat | Literal["auto"]
+    num_gpus_per_learner: NonNegativeFloat
+    num_cpus_for_main_process: NonNegativeFloat
+    metrics_num_episodes_for_smoothing: PositiveInt
+
+
+class NodeQConfig(AlgorithmConfig):
+    """Configures `NodeQ`, as any RLlib config does its algorithm.
+
+    `training` also takes the fields of `AlgorithmOptions`, and `rl_module(model_config=...)`
+    those of `NetworkOptions`:
+
+        config = (
+            NodeQConfig()
+            .environment("nodeq/Platform-v0")
+            .training(total_steps=20_000)
+            .rl_module(model_config={"field": "mlp"})
+        )
+    """
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        # The algorithm's module needs this one, so the import waits until now.
+        from rllib_nodeq.algorithms.nodeq.algorithm import NodeQ
+
+        super().__init__(algo_class=algo_class or NodeQ)
+        for name, value in AlgorithmOptions.parse({}):
+            setattr(self, name, value)
+        self.env_runners(
+            env_runner_cls=NodeQEnvRunner,
+            num_env_runners=0,
+            num_envs_per_env_runner=16,
+            rollout_fragment_length=4,
+            max_requests_in_flight_per_env_runner=2,
+        )
+        # A lost runner is looked for once an iteration; training must not wait for it.
+        self.fault_tolerance(env_runner_health_probe_timeout_s=0.05)
+        self.reporting(log_gradients=False, metrics_num_episodes_for_smoothing=100)
+        self.normalize_actions = False
+        self.log_sys_usage = False
+        # Weights travel with each request for samples, and there are no connector states.
+        self._dont_auto_sync_env_runner_states = True
+
+    def training(self, **settings: Any) -> Self:
+        """Set fields of `AlgorithmOptions`, or RLlib's own training settings."""
+        for name in AlgorithmOptions.model_fields.keys() & settings.keys():
+            setattr(self, name, settings.pop(name))
+        refuse_unknown(settings, [*AlgorithmOptions.model_fields, "learner_config_dict"])
+        return super().training(**settings)
+
+    def set(self, **settings: Any) -> Self:
+        """Set network, training and resource settings by their bare names, as `--set` does."""
+        groups = (NetworkOptions, AlgorithmOptions, _Resources)
+        refuse_unknown(settings, [name for group in groups for name in group.model_fields])
+        for name, value in settings.items():
+            if name in NetworkOptions.model_fields:
+                self.rl_module(model_config=self.model_config | {name: value})
+            else:
+                setattr(self, name, value)
+        return self
+
+    def settings(self) -> dict[str, Any]:
+        """Return every setting that `set` takes, validated, with defaults filled in."""
+        groups = (NetworkOptions.parse(self.model_config), self.options, self._parse(_Resources))
+        return {name: value for group in groups for name, value in group}
+
+    @property
+    def options(self) -> AlgorithmOptions:
+        """The validated training settings."""
+        return self._parse(AlgorithmOptions)
+
+    def _parse(self, group: type[_Group]) -> _Group:
+        return group.parse({name: getattr(self, name) for name in group.model_fields})
+
+    def update_from_dict(self, config_dict: Mapping[str, Any]) -> Self:
+        """Also accept `model_config`, or its entries by name, so that Tune can search them."""
+        rest = dict(config_dict)
+        network = dict(rest.pop("model_config", {}))
+        network |= {name: rest.pop(name) for name in NetworkOptions.model_fields if name in rest}
+        super().update_from_dict(rest)
+        return self.rl_module(model_config=self.model_config | network) if network else self
+
+    def validate(self) -> None:
+        """Refuse bad values, and features of RLlib that NodeQ would otherwise ignore."""
+        self.settings()
+        if self.env is None:
+            raise NodeQError("No environment is set. Call config.environment(...).")
+        connectors = ("_env_to_module_connector", "_module_to_env_connector", "_learner_connector")
+        if any(getattr(self, name) is not None for name in connectors) or self.clip_rewards:
+            raise NodeQError(
+                "NodeQ converts and normalises data itself, and runs no connectors or reward "
+                "clipping. Use an environment wrapper or your own encoder instead."
+            )
+        super().validate()
+
+    def actor_resources(self) -> dict[str, float]:
+        """Return what the remote env runners and learners need in all, outside Tune."""
+        runners = self.num_env_runners + self.evaluation_num_env_runners
+        learner_cpus = self.num_cpus_per_learner
+        if learner_cpus == "auto":
+            learner_cpus = 0 if self.num_gpus_per_learner else 1
+        learner_gpus = max(1, self.num_learners) * self.num_gpus_per_learner
+        return {
+            "CPU": runners * self.num_cpus_per_env_runner + self.num_learners * learner_cpus,
+            "GPU": runners * self.num_gpus_per_env_runner + learner_gpus,
+            **{name: runners * each for name, each in self.custom_resources_per_env_runner.items()},
+        }
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        """Return the spec of a `NodeQModule`."""
+        return RLModuleSpec(module_class=NodeQModule)
+
+    def get_default_learner_class(self) -> type:
+        """Return `NodeQLearner`."""
+        return NodeQLearner
+
+    def get_multi_rl_module_spec(
+        self, *, spaces: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> MultiRLModuleSpec:
+        """Return one module per policy in `spaces`, which may be more than `policies` names."""
+        if spaces is not None:
+            kwargs["policy_dict"] = {
+                name: PolicySpec(observation_space=pair[0], action_space=pair[1])
+                for name, pair in spaces.items()
+                if name != INPUT_ENV_SPACES
+            }
+        return super().get_multi_rl_module_spec(spaces=spaces, **kwargs)

@@ -1,0 +1,34 @@
+"""Every use of a private name of Ray's, apart from hooks that RLlib means to be overridden."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+from unittest import mock
+
+from ray._common.utils import get_system_memory
+from ray._private import ray_constants, state
+from ray.tune import registry
+
+
+def registered_env_creator(name: str) -> Callable[..., Any] | None:
+    """Return what `tune.register_env` stored under `name`, if anything."""
+    known = registry._global_registry.contains(registry.ENV_CREATOR, name)
+    return registry._global_registry.get(registry.ENV_CREATOR, name) if known else None
+
+
+def autoscaling_limits() -> dict[str, float]:
+    """Return the resources that the cluster can grow to; empty if it has no autoscaler."""
+    return state.state.get_max_resources_from_cluster_config() or {}
+
+
+def loopback_address() -> AbstractContextManager[Any]:
+    """Stop Ray from finding its address by routing to a public host.
+
+    Its switch for this is read on import, which may have happened before ours.
+    """
+    return mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+def memory_limit() -> int:
+    """Return the bytes of memory of this machine, or of its container if that has fewer."""
+    return get_system_memory()

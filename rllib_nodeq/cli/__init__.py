@@ -1,0 +1,37 @@
+"""The `nodeq` command. Heavy imports wait inside the commands, so that `--help` is quick."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import typer
+
+from rllib_nodeq.cli.inspection import evaluate, plot
+from rllib_nodeq.cli.training import train, tune
+from rllib_nodeq.errors import EnvironmentFailure, NodeQError
+
+
+def main() -> None:
+    """Run the command line."""
+    run([train, evaluate, plot, tune])
+
+
+def run(commands: list[Callable[..., None]], arguments: list[str] | None = None) -> None:
+    """Parse `arguments` and run one of `commands`, reporting bad input in one line."""
+    app = typer.Typer(
+        help="Neural-ODE Q-networks for parametrized actions, on Ray RLlib.",
+        no_args_is_help=len(commands) > 1,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for command in commands:
+        app.command()(command)
+    # Users' environments, encoders and fields are found in the current folder.
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        app(arguments)
+    except EnvironmentFailure as error:
+        sys.exit(f"Error: {error}")
+    except NodeQError as error:
+        sys.exit(f"Error: {' '.join(str(error).split())}")

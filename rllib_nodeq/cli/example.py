@@ -1,0 +1,42 @@
+"""The command line of a script in `tuned_examples/`."""
+
+from collections.abc import Mapping
+
+import typer
+
+from rllib_nodeq import cli
+from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
+from rllib_nodeq.cli import arguments as args
+from rllib_nodeq.cli import display, launch
+from rllib_nodeq.evaluation import evaluate
+from rllib_nodeq.policy import load_policy
+
+
+def run_example(config: NodeQConfig, target: Mapping[str, float]) -> None:
+    """Train `config` up to its `total_steps`, then evaluate; exit with 1 if below `target`."""
+
+    def example(
+        steps: args.Steps = None,
+        seed: args.Seed = 0,
+        out: args.Out = None,
+        resume: args.Resume = False,
+        env_config: args.EnvConfig = None,
+        settings: args.Settings = None,
+        num_env_runners: args.EnvRunners = None,
+        num_learners: args.Learners = None,
+        address: args.Address = None,
+    ) -> None:
+        """Train this example, and check the final policy against its target."""
+        flags = {"num_env_runners": num_env_runners, "num_learners": num_learners}
+        config.set(**launch.given_settings(settings, total_steps=steps, seed=seed, **flags))
+        config.environment(env_config=args.parse_env_config(env_config))
+        folder = launch.choose_folder(config.env, out, resume)
+        launch.train_with_progress(config, folder, resume, address)
+        results = evaluate(load_policy(folder))
+        display.report(results)
+        for measure, least in target.items():
+            if results[measure] < least:
+                display.note(f"Missed the target: {measure} is below {least}.")
+                raise typer.Exit(1)
+
+    cli.run([example])

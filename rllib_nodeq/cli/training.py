@@ -1,0 +1,71 @@
+"""`nodeq train` and `nodeq tune`."""
+
+from typing import Annotated
+
+import typer
+
+from rllib_nodeq.cli import arguments as args
+from rllib_nodeq.errors import NodeQError
+
+
+def train(
+    env: args.Env,
+    steps: args.Steps = None,
+    seed: args.Seed = None,
+    out: args.Out = None,
+    resume: args.Resume = False,
+    model: Annotated[str, typer.Option(help="The model to train.")] = "nodeq",
+    env_config: args.EnvConfig = None,
+    settings: args.Settings = None,
+    num_env_runners: args.EnvRunners = None,
+    num_learners: args.Learners = None,
+    address: args.Address = None,
+) -> None:
+    """Train a policy. Ctrl-C saves, and --resume goes on."""
+    if model != "nodeq":
+        raise NodeQError(f"Unknown model {model!r}. The models are: nodeq.")
+    from rllib_nodeq.cli import launch
+
+    given = launch.given_settings(
+        settings,
+        total_steps=steps,
+        seed=seed,
+        num_env_runners=num_env_runners,
+        num_learners=num_learners,
+    )
+    folder = launch.choose_folder(env, out, resume)
+    config = launch.configure(env, env_config, given, folder if resume else None)
+    launch.train_with_progress(config, folder, resume, address)
+
+
+def tune(
+    env: args.Env,
+    steps: args.Steps = None,
+    trials: Annotated[int, typer.Option(min=1, help="How many settings to try.")] = 8,
+    seed: args.Seed = None,
+    out: args.Out = None,
+    resume: args.Resume = False,
+    env_config: args.EnvConfig = None,
+    settings: args.Settings = None,
+    address: args.Address = None,
+) -> None:
+    """Search hyperparameters, rank the trials and export the best policy.
+
+    --steps is each trial's budget. What --set names is not searched.
+    """
+    from rllib_nodeq.cli import display, launch
+
+    given = launch.given_settings(settings, total_steps=steps, seed=seed)
+    folder = launch.choose_folder(env, out, resume)
+    config = launch.configure(env, env_config, given, folder if resume else None)
+    from rllib_nodeq.algorithms.runs.search import search
+
+    with launch.session(config, address):
+        display.note(f"Searching in {folder}; TensorBoard shows the trials as they run.")
+        ranking = search(config, folder, trials=trials, fixed=given, resume=resume)
+    rows = [
+        {"rank": rank, "return": trial.score, "steps": trial.steps, **trial.settings}
+        for rank, trial in enumerate(ranking, start=1)
+    ]
+    display.table(rows)
+    display.note(f"The best policy is in {folder}.")

@@ -1,0 +1,120 @@
+"""Scoring a policy on fresh episodes, without Ray."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.policy import Policy
+from rllib_nodeq.rollouts.adapters import Adapter, Agent, adapt
+from rllib_nodeq.rollouts.environments import make_environment
+from rllib_nodeq.rollouts.episode import Discounting, Episode, Player
+from rllib_nodeq.rollouts.stepping import play
+from rllib_nodeq.spaces.tree import leaves
+
+_PARALLEL_EPISODES = 64
+EnvSource = str | Callable[..., Any] | None
+
+
+def open_environment(
+    policy: Policy, env: EnvSource = None, env_config: Mapping[str, Any] | None = None
+) -> Adapter:
+    """Build `env`, or the policy's own environment with `env_config` over its saved arguments."""
+    arguments = dict(env_config or {})
+    if env is None:
+        env, arguments = policy.task.env, policy.task.env_config | arguments
+    if env is None:
+        raise NodeQError(
+            "The policy's environment cannot be rebuilt from a name and JSON arguments. "
+            "Name it with --env, or pass env= in Python."
+        )
+    return adapt(make_environment(env, arguments) if isinstance(env, str) else env(**arguments))
+
+
+def episode_starter(policy: Policy, example: Adapter) -> Callable[[Adapter, int], Episode]:
+    """Check that `policy` fits environments like `example`; return `start(env, seed)`."""
+    names = {}
+    for agent in example.agents:
+        names[agent] = name = policy.policy_id(agent if len(policy.networks) > 1 else None)
+        network, (observation_space, action_space) = policy.networks[name], example.spaces(agent)
+        shapes = [
+            [(leaf.path, leaf.space.shape) for leaf in leaves(space)]
+            for space in (observation_space, network.observation_space)
+        ]
+        if action_space != network.action_space or shapes[0] != shapes[1]:
+            raise NodeQError(f"The environment's spaces for {agent} are not those of the policy.")
+    discounting = Discounting(policy.task.gamma, policy.task.discount_by_duration)
+
+    def enlist(agent: Agent) -> Player:
+        return Player(names[agent], policy.networks[names[agent]], trail=None)
+
+    return lambda env, seed: Episode(env, seed, discounting, enlist)
+
+
+def episode_seeds(seed: int, episodes: int) -> Iterator[int]:
+    """Yield one seed per episode. Different `seed`s share none, and none is a training seed."""
+    # Training draws its seeds below 2**31.
+    return iter(np.random.default_rng(seed).integers(2**31, 2**32, episodes).tolist())
+
+
+def evaluate(
+    policy: Policy,
+    episodes: int = 1000,
+    seed: int = 0,
+    env: EnvSource = None,
+    env_config: Mapping[str, Any] | None = None,
+    max_steps: int = 100_000,
+) -> dict[str, Any]:
+    """Play greedy episodes and summarise them.
+
+    Args:
+        policy: What to score.
+        episodes: How many to play.
+        seed: Fixes all the episodes.
+        env: A name or a constructor; by default, the environment of training.
+        env_config: Its keyword arguments.
+        max_steps: An episode longer than this is an error, so that an endless one cannot hang.
+
+    Returns:
+        `episodes`, `return_mean`, `return_stderr` (None for one episode), `length_mean` and
+        `discounted_return_mean`; `success_rate` if the task reports success; `optimum` and
+        `optimality_gap` if it knows its best return, or its best discounted return.
+    """
+    if episodes < 1 or seed < 0:
+        raise NodeQError("episodes must be at least 1, and seed at least 0.")
+    with contextlib.ExitStack() as stack:
+        envs = []
+        for _ in range(min(episodes, _PARALLEL_EPISODES)):
+            envs.append(open_environment(policy, env, env_config))
+            stack.callback(envs[-1].env.close)
+        start, seeds = episode_starter(policy, envs[0]), episode_seeds(seed, episodes)
+        outcomes = []
+        for episode in play(envs, episodes, lambda each: start(each, next(seeds))):
+            if episode.env.done:
+                outcomes.append(episode.outcome())
+            elif episode.length >= max_steps:
+                raise NodeQError(f"An episode passed {max_steps:,} steps. Give it a time limit.")
+
+        returns = np.array([outcome.total_return for outcome in outcomes])
+        report = {
+            "episodes": episodes,
+            "return_mean": float(returns.mean()),
+            "return_stderr": float(returns.std(ddof=1) / episodes**0.5) if episodes > 1 else None,
+            "discounted_return_mean": float(np.mean([each.discounted_return for each in outcomes])),
+            "length_mean": float(np.mean([each.length for each in outcomes])),
+        }
+        if any(outcome.success is not None for outcome in outcomes):
+            report["success_rate"] = float(np.mean([bool(each.success) for each in outcomes]))
+        return report | _gap(policy, envs[0], report)
+
+
+def _gap(policy: Policy, env: Adapter, report: Mapping[str, Any]) -> dict[str, float]:
+    task_discounting = Discounting.of(env.metadata, None, None)
+    as_specified = task_discounting == (policy.task.gamma, policy.task.discount_by_duration)
+    for measure in ("return", "discounted_return") if as_specified else ("return",):
+        optimum = getattr(env.env.unwrapped, f"optimal_{measure}", None)
+        if optimum is not None:
+            return {"optimum": optimum, "optimality_gap": optimum - report[f"{measure}_mean"]}
+    return {}

@@ -1,0 +1,73 @@
+"""The paper's general vector field."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from rllib_nodeq.nn.node.fields.base import VectorField
+from rllib_nodeq.nn.node.solvers import Step, rk4
+
+
+class MLPField(VectorField):
+    """One tanh layer over [h, Q].
+
+    Args:
+        latent: The size of h.
+        hidden: The number of tanh units.
+        autonomous: If False, x joins the state, with x' = 1, and the units start with their
+            transitions spread along it.
+    """
+
+    _GAIN = 10.0  # Lets weights of ordinary size bend Q within the unit interval.
+    _TRANSITION_SLOPE = 8.0
+
+    def __init__(self, latent: int = 31, hidden: int = 32, autonomous: bool = False) -> None:
+        super().__init__()
+        self.code_size = latent + 1
+        self.autonomous = autonomous
+        self.hidden = nn.Linear(self.code_size + (not autonomous), hidden)
+        self.output = nn.Linear(hidden, self.code_size)
+        with torch.no_grad():
+            self.output.weight.zero_()
+            self.output.bias.zero_()
+            if autonomous:
+                # With no clock in the state, h has to start out moving.
+                self.output.bias[:-1].normal_()
+            else:
+                self.hidden.weight[:, 0] = self._TRANSITION_SLOPE
+                self.hidden.bias.copy_(-self._TRANSITION_SLOPE * torch.linspace(0, 1, hidden))
+
+    def forward(self, state: Tensor) -> Tensor:
+        """[N, S] state -> [N, S] derivative."""
+        return self._derivative(torch.tanh(self.hidden(state)))
+
+    def initial_state(self, code: Tensor) -> Tensor:
+        """[N, C] code -> [h, Q], or [x = 0, h, Q]."""
+        return code if self.autonomous else nn.functional.pad(code, (1, 0))
+
+    def _derivative(self, rate: Tensor) -> Tensor:
+        derivative = self.output(rate) * self._GAIN
+        return derivative if self.autonomous else nn.functional.pad(derivative, (1, 0), value=1.0)
+
+    def _q_derivative(self, rate: Tensor) -> Tensor:
+        return (rate @ self.output.weight[-1] + self.output.bias[-1]) * self._GAIN
+
+    def _rk4(
+        self, start: Tensor, size: Tensor | float, steps: int
+    ) -> tuple[Tensor, Iterator[Step]]:
+        # The units' inputs u obey u' = tanh(u) @ coupling + drift. RK4 commutes with that change
+        # of coordinates, and a stage then takes one matrix product instead of two.
+        weight = self.hidden.weight
+        coupling = (weight[:, -self.code_size :] @ self.output.weight).T * self._GAIN
+        drift = weight @ self._derivative(start.new_zeros(1, len(weight)))[0]
+
+        def move(inputs: Tensor, rate: Tensor, part: float) -> Tensor:
+            velocity = torch.addmm(drift, rate, coupling)
+            if isinstance(size, Tensor):
+                return torch.addcmul(inputs, size, velocity, value=part)
+            return torch.add(inputs, velocity, alpha=size * part)
+
+        inputs = self.hidden(start)
+        first = torch.tanh(inputs)
+        return first, rk4(torch.tanh, move, inputs, first, steps)

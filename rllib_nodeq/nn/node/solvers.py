@@ -1,0 +1,105 @@
+"""Integrating y' = f(y) along the parameter x, from 0 to at most 1."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+# Nodes at which an adaptive solver reports its state; Hermite cubics fill in between.
+_ADAPTIVE_SEGMENTS = 64
+
+
+class Solver(NamedTuple):
+    """How to integrate: `fused` is our fixed-step RK4, the other methods are torchdiffeq's."""
+
+    method: str = "fused"
+    steps: int = 8
+    rtol: float = 1e-6
+    atol: float = 1e-6
+    adjoint: bool = False
+
+    @property
+    def segments(self) -> int:
+        """The number of equal intervals at whose ends the state is known."""
+        return _ADAPTIVE_SEGMENTS if self.method == "dopri5" else self.steps
+
+
+class Step(NamedTuple):
+    """One RK4 step, in terms of the rates that `rk4` was given.
+
+    Attributes:
+        mean: The weighted mean of the four stages: the state moves by this times the step.
+        last: The fourth stage.
+        end: The rate at the new state. `(last - end) * step / 6` is the difference from an
+            embedded third-order method, so it estimates the local error at no extra cost.
+    """
+
+    mean: Tensor
+    last: Tensor
+    end: Tensor
+
+
+def rk4(
+    rate: Callable[[Tensor], Tensor],
+    move: Callable[[Tensor, Tensor, float], Tensor],
+    state: Tensor,
+    first: Tensor,
+    steps: int,
+) -> Iterator[Step]:
+    """Run the classical Runge-Kutta method.
+
+    Args:
+        rate: What drives the state: its derivative, or something that is affine in.
+        move: `move(state, rate, fraction)` advances by that fraction of a step.
+        state: [N, S] initial state.
+        first: `rate(state)`.
+        steps: How many steps to take.
+    """
+    for _ in range(steps):
+        second = rate(move(state, first, 0.5))
+        third = rate(move(state, second, 0.5))
+        last = rate(move(state, third, 1.0))
+        mean = torch.lerp(second, third, 0.5).lerp(torch.lerp(first, last, 0.5), 1 / 3)
+        state = move(state, mean, 1.0)
+        first = rate(state)
+        yield Step(mean, last, first)
+
+
+def odeint(field: nn.Module, state: Tensor, length: Tensor, solver: Solver, nodes: int) -> Tensor:
+    """Integrate with torchdiffeq: [N, S] state and [N, 1] lengths -> [nodes, N, S] states.
+
+    Rescaling x lets each row stop at its own length.
+    """
+    import torchdiffeq  # Slow to import, and the default solver does without it.
+
+    def derivative(_: Tensor, y: Tensor) -> Tensor:
+        return length * field(y)
+
+    # The default norm averages over the batch, which lets single rows miss the tolerance.
+    adaptive = {"norm": lambda error: error.abs().max()}
+    options = adaptive if solver.method == "dopri5" else {"step_size": 1 / solver.steps}
+    integrate = torchdiffeq.odeint
+    if solver.adjoint and torch.is_grad_enabled():
+        parameters = tuple(field.parameters())
+        integrate = functools.partial(torchdiffeq.odeint_adjoint, adjoint_params=parameters)
+    times = torch.linspace(0, 1, nodes, dtype=state.dtype, device=state.device)
+    tolerances = {"rtol": solver.rtol, "atol": solver.atol}
+    return integrate(derivative, state, times, method=solver.method, options=options, **tolerances)
+
+
+def interpolate(values: Tensor, slopes: Tensor, points: int) -> Tensor:
+    """Resample [N, M] values and slopes, evenly spaced on [0, 1], to [N, points] by cubics."""
+    weights = _hermite_weights(values.shape[1], points, values.dtype, values.device)
+    return torch.cat([values, slopes], dim=1) @ weights
+
+
+@functools.lru_cache(maxsize=16)
+@torch.inference_mode(False)  # Training reuses what acting has cached.
+def _hermite_weights(nodes: int, points: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """[2 * nodes, points] cubic Hermite basis: the values' weights, then the slopes'."""
+    offset = torch.linspace(0, nodes - 1, points, dtype=dtype) - torch.arange(nodes)[:, None]
+    distance = offset.abs().clamp(max=1)
+    fade = (1 - distance) ** 2
+    return torch.cat([fade * (1 + 2 * distance), fade * offset / (nodes - 1)]).to(device)

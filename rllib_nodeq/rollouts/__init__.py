@@ -1,0 +1,1 @@
+"""Running networks in environments, for training and for evaluation. Nothing here imports Ray."""

@@ -1,0 +1,60 @@
+"""Deciding for many episodes at once, with one forward pass per policy."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rllib_nodeq.rollouts.adapters import Adapter, Agent
+from rllib_nodeq.rollouts.episode import Episode, Player
+from rllib_nodeq.rollouts.exploration import Exploration
+
+
+def decide(
+    episodes: Sequence[Episode], explore: tuple[Exploration, np.random.Generator] | None = None
+) -> list[dict[Agent, Any]]:
+    """Return each episode's actions, and record the decisions on the agents' trails."""
+    requests: defaultdict[str, list[tuple[int, Agent, Player]]] = defaultdict(list)
+    for index, episode in enumerate(episodes):
+        for agent in episode.waiting:
+            player = episode.players[agent]
+            requests[player.policy].append((index, agent, player))
+
+    actions: list[dict[Agent, Any]] = [{} for _ in episodes]
+    for group in requests.values():
+        indices, _, players = zip(*group, strict=True)
+        network, detour, explored = players[0].network, None, [False] * len(group)
+        if explore is not None:
+            exploration, rng = explore
+            detour = exploration.draw(rng, np.array(indices), network.actions.max_parameters)
+            explored = exploration.persist(rng, detour, [each.repeats for each in players])
+        choices, parameters = network.act(np.array([each.row for each in players]), detour)
+        decoded = network.actions.decode(choices, parameters)
+        decisions = zip(choices.tolist(), parameters, explored, strict=True)
+        for (index, agent, player), action, decision in zip(group, decoded, decisions, strict=True):
+            actions[index][agent] = action
+            if player.trail:
+                player.trail.decide(player.row, *decision)
+    return actions
+
+
+def play(
+    envs: Sequence[Adapter], episodes: int, start: Callable[[Adapter], Episode]
+) -> Iterator[Episode]:
+    """Play `episodes` greedy episodes side by side, yielding each one after each of its steps.
+
+    Every episode that starts is finished, so short ones are not favoured.
+    """
+    running = [start(env) for env in envs[:episodes]]
+    unstarted = episodes - len(running)
+    while running:
+        stepped, running = running, []
+        for episode, actions in zip(stepped, decide(stepped), strict=True):
+            episode.step(actions)
+            yield episode
+            if not episode.env.done:
+                running.append(episode)
+            elif unstarted:
+                unstarted -= 1
+                running.append(start(episode.env))

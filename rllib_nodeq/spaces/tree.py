@@ -1,0 +1,59 @@
+"""Tuple and Dict spaces as ordered lists of leaves."""
+
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from gymnasium import spaces
+
+
+class Leaf(NamedTuple):
+    """A space that holds no other, and the keys that lead to it."""
+
+    path: tuple[Any, ...]
+    space: spaces.Space
+
+    def read(self, value: Any) -> Any:
+        """Return this leaf's part of a member of the whole space."""
+        for key in self.path:
+            value = value[key]
+        return value
+
+    def name(self, root: str) -> str:
+        """Return the expression that indexes this leaf, such as `action[1][0]`."""
+        return root + "".join(f"[{key!r}]" for key in self.path)
+
+
+def children(space: spaces.Space) -> dict[Any, spaces.Space] | None:
+    """Return a container's parts by key, or None for a leaf."""
+    if isinstance(space, spaces.Tuple):
+        return dict(enumerate(space.spaces))
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else None
+
+
+def leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
+    """Yield the leaves of `space`, depth first."""
+    parts = children(space)
+    if parts is None:
+        yield Leaf(path, space)
+    else:
+        for key, part in parts.items():
+            yield from leaves(part, (*path, key))
+
+
+def assembler(space: spaces.Space, first: int = 0) -> Callable[[Sequence[Any]], Any]:
+    """Return a function that nests one value per leaf, from index `first` on, as `space` does."""
+    parts = children(space)
+    if parts is None:
+        return itemgetter(first)
+    is_tuple = isinstance(space, spaces.Tuple)
+    if is_tuple and all(children(part) is None for part in parts.values()):
+        # One slice, since a task may have a thousand of these.
+        return lambda values: tuple(values[first : first + len(parts)])
+    builders, offset = {}, first
+    for key, part in parts.items():
+        builders[key] = assembler(part, offset)
+        offset += len(list(leaves(part)))
+    if is_tuple:
+        return lambda values: tuple([build(values) for build in builders.values()])
+    return lambda values: {key: build(values) for key, build in builders.items()}

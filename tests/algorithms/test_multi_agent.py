@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from mpe2 import simple_spread_v4
+from ray import tune
+from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
+from ray.rllib.examples.envs.classes.multi_agent import MultiAgentCartPole
+
+from nodeq_envs.delay import with_delay
+from rllib_nodeq import NodeQError, evaluate, load_policy
+from tests.algorithms.helpers import quick, trained
+from tests.tasks import SCHEDULE, SIGNATURE, wage
+
+LEDGER = "tests.tasks:ParallelLedger"
+
+
+def by_agent(config):
+    return config.multi_agent(policies=set(SCHEDULE), policy_mapping_fn=lambda agent, _: agent)
+
+
+def ledger(env=LEDGER, **settings):
+    return quick(env, gamma=1.0, n_step=1, num_envs_per_env_runner=3, **settings)
+
+
+@pytest.mark.parametrize(
+    ("config", "players"),
+    [
+        (ledger(total_steps=360), {"ann": ["ann", "bob"], "cy": ["cy"]}),
+        (ledger(total_steps=360, policy_sharing="none"), {a: [a] for a in SCHEDULE}),
+        (
+            by_agent(ledger("tests.tasks:TurnLedger", total_steps=600, num_env_runners=2)),
+            {a: [a] for a in SCHEDULE},
+        ),
+    ],
+    ids=["by-space", "one-each", "remote-aec"],
+)
+def test_replay_holds_each_agents_own_transitions_and_all_of_them(build, config, players):
+    experience = trained(build(config)).get_state()["nodeq"]["experience"]
+    assert experience.keys() == players.keys()
+    for policy, agents in players.items():
+        replay = experience[policy]["replay"]
+        columns = (*replay["rows"].T[:2], replay["reward"], replay["next_rows"][:, 1])
+        found, counts = np.unique(np.column_stack(columns), axis=0, return_counts=True)
+        expected = [
+            [SIGNATURE[agent], start, sum(wage(agent, t + 1) for t in range(start, end)), end]
+            for agent in agents
+            for decisions, last in [SCHEDULE[agent]]
+            for start, end in zip(decisions, [*decisions[1:], last], strict=True)
+        ]
+        assert found.tolist() == expected
+        assert set(counts) == {60}  # The steps make exactly 60 whole episodes.
+
+
+@pytest.mark.parametrize("env", [LEDGER, "tests.tasks:TurnLedger"])
+def test_callbacks_get_multi_agent_episodes_with_every_reward(build, env):
+    returns = []
+    config = ledger(env).callbacks(
+        on_episode_end=lambda episode, **_: returns.append(episode.get_return())
+    )
+    result = build(by_agent(config)).train()["env_runners"]
+    wages = {
+        a: sum(wage(a, t + 1) for t in range(acts[0], end)) for a, (acts, end) in SCHEDULE.items()
+    }
+    assert set(returns) == {sum(wages.values())}
+    assert result["agent_episode_returns_mean"] == wages
+
+
+def test_only_policies_to_train_are_trained(build, tmp_path):
+    algo = build(by_agent(ledger()).multi_agent(policies_to_train=["bob"]))
+    updates = {
+        name: each["num_updates_lifetime"] for name, each in algo.train()["learners"].items()
+    }
+    assert updates == {"ann": 0, "bob": 36, "cy": 0}
+    policy = load_policy(algo.export_policy(tmp_path))
+    assert policy.act([3, 2, 0], agent="cy") in (0, 1)
+    with pytest.raises(NodeQError, match="agent must be one of"):
+        policy.act([1, 0])
+
+
+def test_agents_with_different_spaces_cannot_share_a_policy(build):
+    with pytest.raises(NodeQError, match="cy has other spaces"):
+        build(ledger().multi_agent(policies={"all"}, policy_mapping_fn=lambda *_: "all"))
+
+
+@pytest.mark.parametrize(
+    ("creator", "agents"),
+    [
+        (lambda _: with_delay(simple_spread_v4.parallel_env(), max_delay=2), 3),
+        (lambda _: ParallelPettingZooEnv(simple_spread_v4.parallel_env()), 3),
+        (lambda _: MultiAgentCartPole({"num_agents": 2}), 2),
+    ],
+    ids=["delayed-mpe", "rllib-wrapper", "rllib-native"],
+)
+def test_third_party_environments_train(build, creator, agents):
+    tune.register_env("third-party", creator)
+    result = build(quick("third-party", num_envs_per_env_runner=2)).train()
+    assert len(result["env_runners"]["agent_episode_returns_mean"]) == agents
+    assert result["learners"]["default_policy"]["num_updates_lifetime"] == 36
+
+
+def test_agents_learn_to_delay(build):
+    policy = trained(build(quick("nodeq/DelayConsensus-v0", total_steps=5000))).greedy_policy()
+    results = evaluate(policy, 50)
+    assert results["return_mean"] > 4.24  # The best constant action.
+    assert results["optimality_gap"] == pytest.approx(8.26 - results["return_mean"], abs=0.03)

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+
+from rllib_nodeq.nn import LinearField, MLPField, Solver, VectorField
+from rllib_nodeq.nn.node.solvers import interpolate
+from tests.nn.random_networks import Oscillator, shake
+
+ACCURATE = Solver("dopri5", rtol=1e-10, atol=1e-10)
+FIELDS = {
+    "linear": lambda: LinearField(rotations=3),
+    "mlp": lambda: MLPField(latent=3, hidden=5),
+    "autonomous": lambda: MLPField(latent=3, hidden=5, autonomous=True),
+    "custom": Oscillator,
+}
+
+
+@pytest.fixture(params=FIELDS)
+def case(request):
+    torch.manual_seed(0)
+    field = shake(FIELDS[request.param]()).double()
+    return field, torch.randn(4, field.code_size).double(), torch.rand(4).double()
+
+
+@pytest.mark.parametrize(("method", "order"), [("euler", 1), ("rk4", 4), ("fused", 4)])
+@torch.no_grad()
+def test_error_shrinks_at_the_solvers_order(method, order):
+    code, x = torch.tensor([[-0.3, 1.0]]).double(), torch.ones(1).double()
+    exact, steps = np.cos(5) + code[0, 0].item() * np.sin(5), [64, 128, 256]
+    field = Oscillator().double()
+    errors = [abs(field.q_at(code, x, Solver(method, n)).q.item() - exact) for n in steps]
+    assert -np.polyfit(np.log(steps), np.log(errors), 1)[0] == pytest.approx(order, abs=0.15)
+
+
+@torch.no_grad()
+def test_tuned_paths_agree_with_torchdiffeq_on_the_plain_field(case):
+    field, code, x = case
+    tuned = Solver(steps=128)
+    expected_q = VectorField.q_at(field, code, x, ACCURATE).q
+    torch.testing.assert_close(field.q_at(code, x, tuned).q, expected_q, atol=1e-5, rtol=0)
+    expected_curve = VectorField.curve(field, code, 65, ACCURATE)
+    torch.testing.assert_close(field.curve(code, 65, tuned), expected_curve, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("solver", [Solver(steps=32), Solver("rk4", 32), ACCURATE])
+@torch.no_grad()
+def test_a_curve_is_q_at_each_grid_point(case, solver):
+    field, code, _ = case
+    grid = torch.linspace(0, 1, 11).double()
+    expected = field.q_at(code[:1].expand(11, -1), grid, ACCURATE).q
+    torch.testing.assert_close(field.curve(code[:1], 11, solver)[0], expected, atol=1e-3, rtol=0)
+
+
+def test_f_q_is_the_derivative_of_q(case):
+    field, code, x = case
+    solver = Solver(steps=128)
+    q, slope = field.q_and_slope(code, x.requires_grad_(), solver)
+    torch.testing.assert_close(slope, torch.autograd.grad(q.sum(), x)[0], atol=1e-4, rtol=0)
+
+
+def test_gradients_match_finite_differences(case):
+    field, code, x = case
+
+    # gradcheck perturbs the parameters in place, so the field sees the change.
+    def solve(code, *_):
+        return field.q_at(code, x, Solver(steps=3)).q, field.curve(code, 5, Solver(steps=3))
+
+    inputs = (code.requires_grad_(), *field.parameters())
+    assert torch.autograd.gradcheck(solve, inputs, fast_mode=True)
+
+
+def test_adjoint_gradients_match_backpropagation(case):
+    field, code, x = case
+    inputs = (code.requires_grad_(), *field.parameters())
+    adjoint = Solver("dopri5", rtol=1e-8, atol=1e-8, adjoint=True)
+    actual = torch.autograd.grad(VectorField.q_at(field, code, x, adjoint).q.sum(), inputs)
+    expected = torch.autograd.grad(field.q_at(code, x, Solver(steps=128)).q.sum(), inputs)
+    torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_a_row_does_not_depend_on_its_neighbours(case):
+    field, code, x = case
+    alone = field.q_at(code[:1], x[:1], Solver()).q
+    torch.testing.assert_close(field.q_at(code, x, Solver()).q[:1], alone, atol=1e-12, rtol=0)
+
+
+@pytest.mark.parametrize("steps", [4, 8, 16])
+@torch.no_grad()
+def test_the_error_estimate_covers_the_true_error(steps):
+    field, code, x = Oscillator().double(), torch.eye(2).double(), torch.ones(2).double()
+    q, estimate = field.q_at(code, x, Solver(steps=steps))
+    error = (q - torch.tensor([np.sin(5), np.cos(5)])).abs()
+    assert torch.all(error <= estimate)
+    assert torch.all(estimate < 100 * error.max())
+
+
+def test_interpolation_recovers_a_cubic():
+    nodes, grid = torch.linspace(0, 1, 4), torch.linspace(0, 1, 50)
+    curve = interpolate((nodes**3 - nodes)[None], (3 * nodes**2 - 1)[None], 50)
+    torch.testing.assert_close(curve[0], grid**3 - grid)
+
+
+def test_the_cached_grid_follows_the_frequencies():
+    field, code = LinearField(), torch.ones(1, 34)
+    with torch.inference_mode():
+        field.curve(code, 9, Solver())
+    expected = shake(field, size=1).curve(code, 9, Solver())
+    with torch.inference_mode():
+        torch.testing.assert_close(field.curve(code, 9, Solver()), expected)

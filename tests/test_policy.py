@@ -1,0 +1,121 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.torch
+from gymnasium.spaces import Discrete, Tuple
+
+from rllib_nodeq import NodeQError, Policy, evaluate, load_policy
+from rllib_nodeq.policy import Task
+from tests.nn.random_networks import Oscillator, random_network
+from tests.tasks import Aim, Chain, TinyEncoder, box
+
+OBSERVATION = np.array([0.1, -0.4, 0.9], np.float32)
+SPACE = Tuple([Discrete(3), box(-5, 5), box(0, 1, 0), box(10, 20, 2)])
+
+
+def policy_of(network, env=None, **env_config):
+    return Policy({"p": network}, {"default_agent": "p"}, Task(env, env_config, 0.5, False))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    return policy_of(random_network(SPACE, field="mlp")).save(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"field": "mlp"}, {"field": Oscillator, "encoder": TinyEncoder}]
+)
+def test_a_loaded_policy_is_the_saved_one(tmp_path, options):
+    policy = policy_of(random_network(SPACE, **options))
+    policy.networks["p"].normalizer.mean.fill_(0.3)
+    policy.save(tmp_path)
+    loaded, grid = load_policy(tmp_path), np.linspace(-5, 5, 7)[:, None]
+    np.testing.assert_equal(loaded.act(OBSERVATION), policy.act(OBSERVATION))
+    np.testing.assert_equal(
+        loaded.q_values(OBSERVATION, 0, grid), policy.q_values(OBSERVATION, 0, grid)
+    )
+
+
+def test_q_values_are_in_the_environments_units():
+    policy = policy_of(random_network(Tuple([Discrete(1), box(-5, 5)])))
+    grid = np.linspace(-5, 5, 1025)[:, None]
+    q = policy.q_values(OBSERVATION, 0, grid)
+    assert policy.act(OBSERVATION)[1] == pytest.approx(grid[q.argmax()])
+    policy.networks["p"].normalizer.value_scale.fill_(1000)
+    np.testing.assert_allclose(policy.q_values(OBSERVATION, 0, grid), 1000 * q, rtol=1e-5)
+
+
+def test_q_values_take_any_number_of_parameters_and_refuse_bad_ones(saved):
+    policy = load_policy(saved)
+    assert policy.q_values(OBSERVATION, 1, np.empty((4, 0))).shape == (4,)
+    assert policy.q_values(OBSERVATION, 2, [[10, 20], [15, 15]]).shape == (2,)
+    for choice, parameters, message in [
+        (3, [], "0 to 2"),
+        (0, [[6]], "lie from"),
+        (2, [[10]], "n, 2"),
+    ]:
+        with pytest.raises(NodeQError, match=message):
+            policy.q_values(OBSERVATION, choice, parameters)
+
+
+def test_the_solver_can_change_after_training(saved):
+    grid = np.linspace(-5, 5, 9)[:, None]
+    q = {
+        solver: load_policy(saved, solver=solver).q_values(OBSERVATION, 0, grid)
+        for solver in ("fused", "dopri5", "euler")
+    }
+    assert np.abs(q["fused"] - q["dopri5"]).max() < 0.1 * np.abs(q["euler"] - q["dopri5"]).max()
+
+
+def test_running_a_policy_imports_no_ray(saved):
+    program = f"""
+import sys, rllib_nodeq.nn
+from rllib_nodeq import load_policy, evaluate
+load_policy({str(saved)!r}).act([0, 0, 0])
+assert "ray" not in sys.modules"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-9], lambda data: data[:-9] + bytes(range(9))],
+    ids=["empty", "truncated", "overwritten"],
+)
+def test_a_damaged_file_is_refused(saved, damage):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(NodeQError, match="damaged"):
+        load_policy(saved.parent)
+
+
+def test_a_newer_format_is_refused(saved):
+    safetensors.torch.save_file({}, saved, {"format_version": "2"})
+    with pytest.raises(NodeQError, match=r"version 2.*Upgrade"):
+        load_policy(saved)
+
+
+def test_evaluation_reports_known_returns():
+    policy = policy_of(
+        random_network(Chain.action_space, Chain.observation_space), "tests.tasks:Chain"
+    )
+    assert evaluate(policy, 70, env_config={"length": 3}) == {
+        "episodes": 70,
+        "return_mean": 3,
+        "return_stderr": 0,
+        "discounted_return_mean": 1.75,
+        "length_mean": 3,
+    }
+    with pytest.raises(NodeQError, match="time limit"):
+        evaluate(policy, 1, env_config={"length": -1}, max_steps=20)
+    with pytest.raises(NodeQError, match="not those of the policy"):
+        evaluate(policy, 1, env=Aim)
+
+
+def test_evaluation_repeats_for_a_seed():
+    policy = policy_of(
+        random_network(Aim().action_space, Aim().observation_space), "tests.tasks:Aim"
+    )
+    assert (
+        evaluate(policy, 20, seed=1) == evaluate(policy, 20, seed=1) != evaluate(policy, 20, seed=2)
+    )
