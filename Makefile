@@ -25,3 +25,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# The MP-DQN peer of the benchmarks needs an older NumPy, so it has an environment of its own.
+.venv-xuance: benchmarks/learning/xuance-requirements.txt
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --requirement $<
+	$@/bin/pip install --quiet --no-deps xuance==1.4.4

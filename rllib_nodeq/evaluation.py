@@ -111,7 +111,7 @@ def evaluate(
 
 
 def _gap(policy: Policy, env: Adapter, report: Mapping[str, Any]) -> dict[str, float]:
-    task_discounting = Discounting.of(env.metadata, None, None)
+    task_discounting = Discounting.of(env, None, None)
     as_specified = task_discounting == (policy.task.gamma, policy.task.discount_by_duration)
     for measure in ("return", "discounted_return") if as_specified else ("return",):
         optimum = getattr(env.env.unwrapped, f"optimal_{measure}", None)

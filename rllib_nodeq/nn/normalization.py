@@ -33,7 +33,8 @@ class Normalizer(nn.Module):
         self.enabled = enabled
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("gain", torch.ones(size))
-        self.register_buffer("limit", torch.tensor(torch.inf))
+        # No clipping until scales arrive. Finite, since RLlib's DQN averages buffers.
+        self.register_buffer("limit", torch.tensor(1e30))
         self.register_buffer("value_scale", torch.ones(()))
 
     def forward(self, rows: Tensor) -> Tensor:

@@ -12,8 +12,6 @@ from rllib_nodeq.rollouts.adapters import Adapter, Agent, Turn
 from rllib_nodeq.rollouts.exploration import Repeats
 from rllib_nodeq.rollouts.transitions import Trail
 
-DEFAULT_GAMMA = 0.99
-
 
 class Discounting(NamedTuple):
     """A discount per decision or, if `by_duration`, per unit of `info["duration"]`."""
@@ -22,14 +20,23 @@ class Discounting(NamedTuple):
     by_duration: bool
 
     @classmethod
-    def of(
-        cls, metadata: Mapping[str, Any], gamma: float | None, by_duration: bool | None
-    ) -> "Discounting":
-        """Return the given settings, with those left as None taken from the task's metadata."""
-        return cls(
-            metadata.get("gamma", DEFAULT_GAMMA) if gamma is None else gamma,
-            metadata.get("discount_by_duration", False) if by_duration is None else by_duration,
-        )
+    def of(cls, env: Adapter, gamma: float | None, by_duration: bool | None) -> "Discounting":
+        """Return the given settings, with those left as None taken from the task.
+
+        Unless its metadata names a gamma, the horizon 1 / (1 - gamma) is half its time limit,
+        from 20 to 100 decisions. A longer one would shrink the gaps between actions' values.
+        """
+        if gamma is None:
+            limit = getattr(getattr(env.env, "spec", None), "max_episode_steps", None) or math.inf
+            gamma = env.metadata.get("gamma", 1 - 1 / min(max(limit / 2, 20), 100))
+        if by_duration is None:
+            by_duration = env.metadata.get("discount_by_duration", False)
+        return cls(gamma, by_duration)
+
+    @property
+    def default_n_step(self) -> int:
+        """A twentieth of the horizon, from 1 to 5: longer returns spread news faster, with bias."""
+        return max(1, round(0.05 / max(1 - self.gamma, 0.01)))
 
     def apply(self, reward: float, info: Mapping[str, Any]) -> tuple[float, float]:
         """Return a decision's reward as seen from its start, and the weight of what follows."""

@@ -57,7 +57,7 @@ def test_newer_and_damaged_checkpoints_are_refused(build, tmp_path):
     shutil.rmtree(tmp_path / "learner_group")
     with pytest.raises(NodeQError, match="not a whole"):
         algo.restore_from_path(tmp_path)
-    (tmp_path / "metadata.json").write_text('{"nodeq_format_version": 2}')
+    (tmp_path / "rllib_checkpoint.json").write_text('{"nodeq_format_version": 2}')
     with pytest.raises(NodeQError, match=r"version 2.*Upgrade"):
         NodeQ.from_checkpoint(tmp_path)
 

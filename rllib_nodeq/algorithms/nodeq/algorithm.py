@@ -68,7 +68,7 @@ class NodeQ(VersionedAlgorithm):
         super().setup(config)
         self._options = self.config.options
         networks = {name: module.network for name, module in self.env_runner.module.items()}
-        capacity = replay_capacity(networks.values(), self._options.replay_capacity)
+        capacity = replay_capacity(networks.values(), self._options)
         self._experience = {name: Experience(each, capacity) for name, each in networks.items()}
         fragment = self.config.num_envs_per_env_runner * self.config.rollout_fragment_length
         self._sampler = Sampler(self.env_runner_group, fragment)

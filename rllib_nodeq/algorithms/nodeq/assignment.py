@@ -64,9 +64,7 @@ def rehearse(config: Any) -> None:
         spec = config.get_multi_rl_module_spec(
             spaces=Assignment(config, env).spaces, inference_only=True
         )
-    replay_capacity(
-        [module.network for module in spec.build().values()], config.options.replay_capacity
-    )
+    replay_capacity([module.network for module in spec.build().values()], config.options)
 
 
 class Assignment:

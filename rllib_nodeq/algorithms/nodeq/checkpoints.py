@@ -18,7 +18,7 @@ class VersionedAlgorithm(Algorithm):
     """An Algorithm with versioned checkpoints. Local paths may be relative, which RLlib's own refuse."""
 
     def get_metadata(self) -> dict[str, Any]:
-        """Add our format version to RLlib's `metadata.json`."""
+        """Add our format version to RLlib's metadata."""
         return super().get_metadata() | {_VERSION_KEY: FORMAT_VERSION}
 
     def save_to_path(self, path: Any = None, **kwargs: Any) -> str:

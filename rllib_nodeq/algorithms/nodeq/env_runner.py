@@ -78,8 +78,9 @@ class NodeQEnvRunner(EnvRunner):
         self.env = first.env
         self.assignment = Assignment(self.config, first)
         self.discounting = Discounting.of(
-            first.metadata, self.config.gamma, self.config.discount_by_duration
+            first, self.config.gamma, self.config.discount_by_duration
         )
+        self._n_step = self.config.n_step or self.discounting.default_n_step
         spec = self.config.get_multi_rl_module_spec(spaces=self.get_spaces(), inference_only=True)
         self.module = spec.build()
         for module in self.module.values():
@@ -174,7 +175,7 @@ class NodeQEnvRunner(EnvRunner):
         def enlist(agent: Agent) -> Player:
             ask = rllib_episode.module_for if recording and env.is_multi_agent else None
             policy = ask(agent) if ask else self.assignment.policy_for(agent, rllib_episode)
-            trail = Trail(self.config.n_step, self._sinks[policy]) if training else None
+            trail = Trail(self._n_step, self._sinks[policy]) if training else None
             return Player(policy, self.module[policy].network, trail)
 
         # Seeding every episode makes the environments' randomness part of the algorithm's.

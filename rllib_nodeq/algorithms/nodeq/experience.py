@@ -6,33 +6,36 @@ from typing import Any
 import numpy as np
 
 from rllib_nodeq.algorithms import private
+from rllib_nodeq.algorithms.nodeq.options import AlgorithmOptions
 from rllib_nodeq.algorithms.nodeq.replay import Replay
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn import NodeQNetwork
 from rllib_nodeq.nn.normalization import RunningScales
 from rllib_nodeq.rollouts.transitions import Columns
 
-_DEFAULT_CAPACITY = 1_000_000
 # Saving a checkpoint copies the replay, so a full one may take at most half of the memory.
 _DEFAULT_MEMORY_SHARE, _MAX_MEMORY_SHARE = 0.15, 0.5
 
 
-def replay_capacity(networks: Iterable[NodeQNetwork], requested: int | None) -> int:
-    """Return the transitions to keep per policy: `requested` if it fits, or a default that does."""
+def replay_capacity(networks: Iterable[NodeQNetwork], options: AlgorithmOptions) -> int:
+    """Return the transitions to keep per policy: as asked if that fits, or a default that does."""
     row_bytes = sum(
         2 * each.observations.size * each.observations.dtype.itemsize
         + 4 * each.actions.max_parameters
         + 16
         for each in networks
     )
-    memory = private.memory_limit()
+    memory, requested = private.memory_limit(), options.replay_capacity
     if requested is None:
-        return min(_DEFAULT_CAPACITY, int(memory * _DEFAULT_MEMORY_SHARE / row_bytes))
+        # Old transitions carry the n-step returns, and the partners, of an old policy.
+        recent = min(max(options.total_steps // 4, 30_000), 1_000_000)
+        return min(recent, int(memory * _DEFAULT_MEMORY_SHARE / row_bytes))
     most = int(memory * _MAX_MEMORY_SHARE / row_bytes)
     if requested > most:
         raise NodeQError(
-            f"replay_capacity={requested:,} needs {requested * row_bytes / 1e9:,.1f} GB, and as much "
-            f"again to checkpoint, but this machine has {memory / 1e9:.1f} GB. At most {most:,} fits."
+            f"replay_capacity={requested:,} needs {requested * row_bytes / 1e9:,.1f} GB, and as "
+            f"much again to checkpoint, but this machine has {memory / 1e9:.1f} GB. "
+            f"At most {most:,} fits."
         )
     return requested
 

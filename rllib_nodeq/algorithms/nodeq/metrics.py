@@ -73,7 +73,6 @@ class Progress:
     def log(self, logger: Any, experience: Mapping[str, Experience]) -> None:
         """Write everything to a `MetricsLogger`, and begin a new iteration."""
         sampling: dict[tuple[str, ...], float] = episode_statistics(self._latest) | {
-            (names.NUM_ENV_STEPS_SAMPLED_LIFETIME,): self.steps,
             (names.NUM_EPISODES_LIFETIME,): self._episodes,
         }
         for agent, steps in self._agent_steps.items():
@@ -86,6 +85,9 @@ class Progress:
         # With a window of one, `max` reports the latest value and keeps whole numbers whole.
         for key, value in values.items():
             logger.log_value(key, value, reduce="max", window=1)
+        # RLlib reads this one between iterations, so it must not be cleared like the others.
+        key = (names.ENV_RUNNER_RESULTS, names.NUM_ENV_STEPS_SAMPLED_LIFETIME)
+        logger.log_value(key, self.steps - logger.peek(key, default=0), reduce="lifetime_sum")
         for key, value in self._this_iteration.items():
             logger.log_value(key, value, reduce="sum")
         self._this_iteration.clear()

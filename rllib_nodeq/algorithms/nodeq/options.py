@@ -15,7 +15,7 @@ Schedule = float | list[tuple[float, float]]
 _EPSILON = [(0.0, 0.3), (0.2, 0.05), (1.0, 0.01)]
 _PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
 # A long run has data to spare, so by default it reuses each transition less.
-_DEFAULT_UPDATES = 20_000
+_DEFAULT_UPDATES = 15_000
 
 
 class AlgorithmOptions(TrainerOptions):
@@ -29,7 +29,7 @@ class AlgorithmOptions(TrainerOptions):
     final_lr_fraction: float = Field(0.05, ge=0, le=1)
     gamma: float | None = Field(None, ge=0, le=1)
     discount_by_duration: bool | None = None
-    n_step: int = Field(5, ge=1, le=1000)
+    n_step: int | None = Field(None, ge=1, le=1000)
     replay_capacity: PositiveInt | None = None
     epsilon: Schedule | None = None
     parameter_noise: Schedule | None = None
@@ -63,7 +63,7 @@ class AlgorithmOptions(TrainerOptions):
     def updates_due(self, step: int) -> int:
         """Return how many gradient steps in all should have followed `step` environment steps."""
         learning_steps = max(0, step - self.num_steps_sampled_before_learning_starts)
-        default = min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 16), 1 / 4)
+        default = min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 20), 1 / 4)
         return int(learning_steps * (self.updates_per_step or default))
 
 

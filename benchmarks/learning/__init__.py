@@ -1,0 +1,1 @@
+"""Final scores, learning curves and training times, beside baselines and peers."""

@@ -1,0 +1,122 @@
+"""One training run of each method, as a JSON record.
+
+A record has `final`, the last policy's evaluation; `curve`, rows of [steps, seconds of training,
+greedy score]; and `build_seconds`. Every run has one thread, and its time is CPU time, less
+that spent evaluating.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ray import tune
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.utils.numpy import convert_to_numpy
+from ray.rllib.utils.spaces import space_utils
+
+from benchmarks.learning import peer_tasks
+from benchmarks.learning.plan import TASKS, Task
+from rllib_nodeq import evaluate, load_policy, start_ray
+from rllib_nodeq.run_folder import STEPS
+
+ROOT = Path(__file__).parent.parent.parent
+XUANCE_PYTHON = ROOT / ".venv-xuance" / "bin" / "python"
+_PPO_STEPS = 120_000
+_CURVE_SEED, _FINAL_SEED = 1000, 2000
+
+
+def measure(task: str, method: str, seed: int, path: Path) -> None:
+    """Do one run, in a worker process with a Ray of its own, and store its record."""
+    if path.exists():
+        return
+    if method == "mp-dqn" and not XUANCE_PYTHON.exists():
+        print("Skipping MP-DQN: run `make .venv-xuance` first.", file=sys.stderr)
+        return
+    record = run(TASKS[task], method, seed)
+    path.write_text(json.dumps(record))
+    score, seconds = record["final"][TASKS[task].measure], record["curve"][-1][1]
+    print(f"{path.stem}: {score:.3f} after {seconds:.0f} s", file=sys.stderr, flush=True)
+
+
+def run(task: Task, method: str, seed: int) -> dict[str, Any]:
+    """Train and evaluate once."""
+    if method == "mp-dqn":
+        command = [XUANCE_PYTHON, "-m", "benchmarks.learning.xuance_mpdqn", task.config().env]
+        arguments = map(str, (seed, task.measure, task.curve_episodes, task.episodes))
+        env = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'envs'}"}
+        result = subprocess.run([*command, *arguments], env=env, check=True, stdout=subprocess.PIPE)
+        return json.loads(result.stdout.splitlines()[-1])
+    start_ray(num_cpus=2)
+    torch.set_num_threads(1)
+    return _ppo(task, seed) if method == "ppo" else _nodeq(task, method, seed)
+
+
+def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
+    config = task.config().set(seed=seed)
+    if method == "nodeq-mlp":
+        config.set(field="mlp")
+    elif method.startswith("bins-"):
+        # The same learner and recipe, with one output of its own for every discrete action.
+        binning = {"task": config.env, "bins": int(method.removeprefix("bins-"))}
+        config.environment("benchmarks.binning:binned", env_config=binning).set(choice_rank=2**16)
+
+    def score(algo: Any, episodes: int, evaluation_seed: int) -> dict[str, Any]:
+        policy = algo.greedy_policy()
+        results = evaluate(policy, episodes, evaluation_seed + seed)
+        if method == "nodeq-mlp" and evaluation_seed == _FINAL_SEED:
+            with tempfile.TemporaryDirectory() as folder:
+                accurate = load_policy(policy.save(folder), solver="dopri5", rtol=1e-6, atol=1e-6)
+            results["dopri5"] = evaluate(accurate, episodes, evaluation_seed + seed)[task.measure]
+        return results
+
+    return _train(task, config, config.total_steps, score)
+
+
+def _ppo(task: Task, seed: int) -> dict[str, Any]:
+    name = task.config().env
+    tune.register_env("scaled", lambda _: peer_tasks.scaled(name))
+    # Stock hyperparameters. Sampling in the one process, from 16 environments, is its fastest
+    # arrangement on one core.
+    config = PPOConfig().environment("scaled").debugging(seed=seed, log_sys_usage=False)
+    config.env_runners(num_env_runners=0, num_envs_per_env_runner=16)
+
+    def score(algo: Any, episodes: int, evaluation_seed: int) -> dict[str, Any]:
+        module = algo.get_module()
+        space = space_utils.get_base_struct_from_space(module.action_space)
+
+        def act(observations: np.ndarray) -> list[Any]:
+            inputs = module.forward_inference({"obs": torch.from_numpy(observations)})
+            law = module.get_inference_action_dist_cls().from_logits(inputs["action_dist_inputs"])
+            actions = convert_to_numpy(law.to_deterministic().sample())
+            return space_utils.unbatch(space_utils.unsquash_action(actions, space))
+
+        return peer_tasks.score(name, act, episodes, evaluation_seed + seed)
+
+    return _train(task, config, _PPO_STEPS, score)
+
+
+def _train(
+    task: Task, config: Any, steps: int, score: Callable[..., dict[str, Any]]
+) -> dict[str, Any]:
+    started = time.process_time()
+    algo = config.build_algo()
+    build_seconds, seconds, done, curve = time.process_time() - started, 0.0, 0, []
+    while done < steps:
+        started = time.process_time()
+        done = int(algo.train()[STEPS])
+        seconds += time.process_time() - started
+        if done >= steps * (len(curve) + 1) / task.curve_points:
+            curve.append(
+                [done, seconds, score(algo, task.curve_episodes, _CURVE_SEED)[task.measure]]
+            )
+    final = score(algo, task.episodes, _FINAL_SEED)
+    algo.stop()
+    return {"final": final, "curve": curve, "build_seconds": build_seconds}

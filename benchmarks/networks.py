@@ -1,0 +1,121 @@
+"""The cost of one update: by choices, by parameters and by solver. Needs no Ray.
+
+Usage: python -m benchmarks.networks [--device cuda]
+"""
+
+import argparse
+import copy
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch.profiler import ProfilerActivity, profile
+
+from benchmarks.tables import markdown
+from rllib_nodeq.nn import NetworkOptions, NodeQNetwork, Solver
+from rllib_nodeq.nn.node.trainer import QTrainer, TrainerOptions
+
+UPDATES, OBSERVATIONS = 4, 16
+
+
+class Workload:
+    """A network, and a batch whose rewards are a smooth function of state and parameters."""
+
+    def __init__(self, device: str, choices: int = 3, parameters: int = 1, **options: Any) -> None:
+        torch.manual_seed(0)
+        box = spaces.Box(0, 1, (parameters,))
+        actions = spaces.Tuple([spaces.Discrete(choices), spaces.Tuple([box] * choices)])
+        observations = spaces.Box(-np.inf, np.inf, (OBSERVATIONS,))
+        self.network = NodeQNetwork(observations, actions, NetworkOptions.parse(options)).to(device)
+        self.trainer = QTrainer(self.network, copy.deepcopy(self.network), TrainerOptions())
+        size = UPDATES * self.trainer.options.train_batch_size_per_learner
+        with torch.device(device):
+            rows, x = torch.randn(size, OBSERVATIONS), torch.rand(size, parameters)
+            self.noise = torch.randn_like(x)
+            self.batch = {
+                "rows": rows,
+                "choice": torch.randint(choices, (size,)),
+                "parameters": x,
+                "reward": torch.sin(6 * x[:, 0] + rows[:, 0]),
+                "discount": torch.full((size,), 0.5),
+                "next_rows": torch.randn_like(rows),
+            }
+
+    def update(self, lr: float = 0.0) -> float:
+        """Return the milliseconds per update. Reading the loss waits for the device."""
+        started = time.perf_counter()
+        self.trainer.train(self.batch, self.noise, lr)["total_loss"].item()
+        return (time.perf_counter() - started) / UPDATES * 1e3
+
+    def milliseconds(self, repeats: int = 9) -> float:
+        return statistics.median([self.update() for _ in range(repeats + 1)][1:])
+
+    def megabytes(self) -> float:
+        """Return the peak of temporary tensors, plus weights, target, gradient and Adam's state."""
+        with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace:
+            self.update()
+        events = [e for e in trace.profiler.kineto_results.events() if e.name() == "[memory]"]
+        peak = np.cumsum([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]).max()
+        return (peak + 5 * self.trainer.weights.nbytes) / 1e6
+
+    @torch.no_grad()
+    def q(self, solver: Solver) -> torch.Tensor:
+        """Switch to `solver`, and return the batch's Q."""
+        self.network.solver = self.trainer.target.solver = solver
+        return self.network(*(self.batch[name] for name in ("rows", "choice", "parameters"))).q
+
+
+def growth(device: str) -> list[dict[str, Any]]:
+    rows = []
+    for choices, parameters in [
+        (4, 1),
+        (16, 1),
+        (64, 1),
+        (256, 1),
+        (1024, 1),
+        (4, 2),
+        (4, 3),
+        (4, 6),
+    ]:
+        row: dict[str, Any] = {"Choices": choices, "Parameters": parameters}
+        for field in ("linear", "mlp"):
+            load = Workload(device, choices, parameters, field=field)
+            row |= {
+                f"`{field}`, ms": f"{load.milliseconds():.1f}",
+                f"`{field}`, MB": f"{load.megabytes():.1f}",
+            }
+        rows.append(row)
+    return rows
+
+
+def solvers(device: str) -> list[dict[str, Any]]:
+    load = Workload(device, field="mlp")
+    for _ in range(100):
+        load.update(lr=1.5e-3)
+    exact, rows = load.q(Solver("rk4", steps=256)), []
+    for name, solver in {
+        "fused, 8 steps": Solver(),
+        "torchdiffeq rk4, 8 steps": Solver("rk4"),
+        "torchdiffeq dopri5, 1e-3": Solver("dopri5", rtol=1e-3, atol=1e-3),
+        "torchdiffeq dopri5, 1e-6": Solver("dopri5"),
+    }.items():
+        error = (load.q(solver) - exact).square().mean().sqrt()
+        rows.append(
+            {"Solver": name, "RMS error of Q": f"{error:.1e}", "ms": f"{load.milliseconds(5):.1f}"}
+        )
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    device = parser.parse_args().device
+    torch.set_num_threads(1)
+    print(markdown(growth(device)), markdown(solvers(device)), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()
