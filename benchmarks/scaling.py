@@ -44,9 +44,8 @@ def runners() -> list[dict[str, Any]]:
         rates[count] = steps / sum(result["time_this_iter_s"] for result in results)
         row = {"Runners": count, "Steps/s": f"{rates[count]:,.0f}"}
         row["Share of linear"] = f"{rates[count] / rates[1] / count:.0%}" if count else ""
-        row["Updates"] = (
-            f"{results[-1]['learners']['default_policy']['num_updates_lifetime']} in {algo.steps} steps"
-        )
+        updates = results[-1]["learners"]["default_policy"]["num_updates_lifetime"]
+        row["Updates"] = f"{updates} in {algo.steps} steps"
         for phase in ("replay", "learning"):
             seconds = sum(result["timers"][f"{phase}_seconds"] for result in results)
             row[f"{phase.title()}, µs a step"] = f"{seconds / steps * 1e6:.0f}"

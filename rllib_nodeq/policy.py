@@ -143,10 +143,11 @@ def load_policy(path: str | os.PathLike[str], **overrides: Any) -> Policy:
     description, tensors = _read(Path(path))
     networks = {}
     for name, stored in description["networks"].items():
-        spaces = (space_from_json(stored[key]) for key in ("observation_space", "action_space"))
+        observation_space = space_from_json(stored["observation_space"])
+        action_space = space_from_json(stored["action_space"])
         with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's seed.
             options = NetworkOptions.parse(stored["options"] | overrides)
-            networks[name] = network = NodeQNetwork(*spaces, options=options)
+            networks[name] = network = NodeQNetwork(observation_space, action_space, options)
         try:
             network.load_state_dict({key: tensors[f"{name}/{key}"] for key in network.state_dict()})
         except (KeyError, RuntimeError) as error:

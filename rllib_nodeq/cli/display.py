@@ -42,7 +42,7 @@ def report(results: Mapping[str, Any]) -> None:
 
 @contextlib.contextmanager
 def training_progress(total_steps: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Yield a function that shows an iteration's metrics: a bar, or in a log, a line now and then."""
+    """Yield a function that shows an iteration's metrics: in a bar, or in log lines."""
     console = _console(stderr=True)
     columns = [
         progress.BarColumn(),
@@ -58,7 +58,8 @@ def training_progress(total_steps: int) -> Iterator[Callable[[Mapping[str, Any]]
         def show(row: Mapping[str, Any]) -> None:
             nonlocal logged_at
             speed = row["env_runners/num_env_steps_sampled"] / row["time_this_iter_s"]
-            status = f"{row[STEPS]:,}/{total_steps:,} steps  return {row[RETURN]:.4g}  {speed:,.0f} steps/s"
+            position = f"{row[STEPS]:,}/{total_steps:,} steps"
+            status = f"{position}  return {row[RETURN]:.4g}  {speed:,.0f} steps/s"
             bar.update(task, completed=row[STEPS], description=status)
             due = time.monotonic() - logged_at > _LOG_INTERVAL_SECONDS or row[STEPS] >= total_steps
             if due and not console.is_terminal:

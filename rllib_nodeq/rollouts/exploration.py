@@ -50,7 +50,7 @@ class Exploration(NamedTuple):
         assert detour.replace is not None
         assert detour.uniform is not None
         replace, uniform = detour.replace.numpy(), detour.uniform.numpy()
-        starts = replace.any(axis=1).tolist()
+        starts: list[bool] = np.asarray(replace.any(axis=1)).tolist()
         for index, repeats in enumerate(agents):
             if repeats:
                 replace[index], uniform[index] = repeats.pop()

@@ -49,7 +49,7 @@ class Trail:
         self._open.append([row, choice, parameters, 0.0, 0.0, 1.0])
 
     def observe(self, reward: float, discount: float, row: np.ndarray) -> None:
-        """Record the latest decision's reward, and the next row with its weight (0 if terminal)."""
+        """Record the latest decision's reward, and the next row with its weight."""
         self._trace = self._trace * self._decay + reward
         self._decay = discount
         self._open[-1][3] = self._trace

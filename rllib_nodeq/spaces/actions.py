@@ -73,7 +73,7 @@ class ActionCodec:
         if self.num_choices > MAX_CHOICES:
             raise NodeQError(
                 f"The action's discrete parts make {self.num_choices:,} choices; the limit is "
-                f"{MAX_CHOICES:,}. Declare ordered parts as an integer Box, to make them parameters."
+                f"{MAX_CHOICES:,}. Make ordered parts parameters, by using an integer Box."
             )
 
         by_position = any(owner is not None for owner in owners)
@@ -161,9 +161,9 @@ def _bounds(leaf: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(leaf, spaces.Box):
         return leaf.low, leaf.high
     if isinstance(leaf, spaces.Discrete):
-        return np.array(leaf.start), np.array(leaf.start + leaf.n - 1)
+        return np.array(leaf.start), np.array(int(leaf.start) + int(leaf.n) - 1)
     if isinstance(leaf, spaces.MultiDiscrete):
-        return leaf.start, leaf.start + leaf.nvec - 1
+        return leaf.start, np.add(leaf.start, leaf.nvec) - 1
     if isinstance(leaf, spaces.MultiBinary):
         return np.zeros(leaf.shape, leaf.dtype), np.ones(leaf.shape, leaf.dtype)
     raise NodeQError(

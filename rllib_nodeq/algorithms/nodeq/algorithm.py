@@ -103,9 +103,10 @@ class NodeQ(VersionedAlgorithm):
 
     def step(self) -> dict[str, Any]:
         """Return RLlib's results, with NumPy's numbers as Python's so that JSON takes them."""
-        return tree.map_structure(
-            lambda x: x.item() if isinstance(x, np.generic) else x, super().step()
-        )
+        result = super().step()
+        for level in (result, result[names.ENV_RUNNER_RESULTS]):
+            level[names.NUM_ENV_STEPS_SAMPLED_LIFETIME] = self.steps  # RLlib makes it a float.
+        return tree.map_structure(lambda x: x.item() if isinstance(x, np.generic) else x, result)
 
     def training_step(self) -> None:
         """Run one iteration's rounds, and log their metrics."""

@@ -15,7 +15,7 @@ _VERSION_KEY = "nodeq_format_version"
 
 
 class VersionedAlgorithm(Algorithm):
-    """An Algorithm with versioned checkpoints. Local paths may be relative, which RLlib's own refuse."""
+    """An Algorithm with versioned checkpoints, whose local paths may be relative."""
 
     def get_metadata(self) -> dict[str, Any]:
         """Add our format version to RLlib's metadata."""

@@ -1,5 +1,6 @@
 """The configuration of the NodeQ algorithm."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeVar
 
@@ -75,9 +76,12 @@ class NodeQConfig(AlgorithmConfig):
 
     def training(self, **settings: Any) -> Self:
         """Set fields of `AlgorithmOptions`, or RLlib's own training settings."""
+        if "train_batch_size" in settings:
+            raise NodeQError("train_batch_size has no effect. Set train_batch_size_per_learner.")
         for name in AlgorithmOptions.model_fields.keys() & settings.keys():
             setattr(self, name, settings.pop(name))
-        refuse_unknown(settings, [*AlgorithmOptions.model_fields, "learner_config_dict"])
+        inherited = inspect.signature(AlgorithmConfig.training).parameters
+        refuse_unknown(settings, [*AlgorithmOptions.model_fields, *inherited])
         return super().training(**settings)
 
     def set(self, **settings: Any) -> Self:

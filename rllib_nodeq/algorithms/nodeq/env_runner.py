@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import math
 import traceback
 from collections import Counter, defaultdict, deque
 from typing import Any, NamedTuple
@@ -163,18 +162,19 @@ class NodeQEnvRunner(EnvRunner):
         return adapter
 
     def _begin(self, env: Adapter, training: bool) -> Episode:
-        recording, rllib_episode = None, None
+        recording = None
         if self._is_observed or not training:
             context = {"env": env.env, "env_index": self._envs.index(env), "rl_module": self.module}
             notify = functools.partial(self._notify, **context)
             recording = Recording(env.is_multi_agent, self.assignment.policy_for, notify)
-            rllib_episode = recording.episode
-        elif self.config.is_multi_agent:
-            rllib_episode = MultiAgentEpisode()
+        if recording and env.is_multi_agent:
+            policy_for = recording.episode.module_for
+        else:
+            blank = MultiAgentEpisode() if self.config.is_multi_agent else None
+            policy_for = functools.partial(self.assignment.policy_for, episode=blank)
 
         def enlist(agent: Agent) -> Player:
-            ask = rllib_episode.module_for if recording and env.is_multi_agent else None
-            policy = ask(agent) if ask else self.assignment.policy_for(agent, rllib_episode)
+            policy = policy_for(agent)
             trail = Trail(self._n_step, self._sinks[policy]) if training else None
             return Player(policy, self.module[policy].network, trail)
 
@@ -185,20 +185,17 @@ class NodeQEnvRunner(EnvRunner):
         self, *, num_timesteps: int | None = None, num_episodes: int | None = None, **_: Any
     ) -> list[Any]:
         """Play whole greedy episodes, as RLlib's evaluation asks, and return them."""
-        self._episodes = [None] * len(self._episodes)
-        if num_episodes is None:
-            envs, wanted_steps = [self._environment(0)], num_timesteps or 1
-        else:
-            envs = [self._environment(i) for i in range(min(num_episodes, len(self._episodes)))]
-            wanted_steps = math.inf
-        finished, steps = [], 0
-        start = functools.partial(self._begin, training=False)
-        for episode in play(envs, wanted_steps if num_episodes is None else num_episodes, start):
-            steps += 1
-            if episode.env.done:
-                finished.append(episode)
-                if steps >= wanted_steps:
-                    break
+        width = len(self._episodes)
+        self._episodes = [None] * width
+
+        def play_episodes(count: int) -> list[Episode]:
+            envs = [self._environment(index) for index in range(min(count, width))]
+            start = functools.partial(self._begin, training=False)
+            return [episode for episode in play(envs, count, start) if episode.env.done]
+
+        finished = play_episodes(num_episodes or 0)
+        while sum(episode.length for episode in finished) < (num_timesteps or 0):
+            finished += play_episodes(1)
         self.metrics.log_value(NUM_EPISODES, len(finished), reduce="sum")
         for key, value in episode_statistics(each.outcome() for each in finished).items():
             reduce = next((kind for kind in ("min", "max") if key[0].endswith(kind)), "mean")

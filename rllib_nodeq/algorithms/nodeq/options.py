@@ -71,4 +71,5 @@ def interpolate(schedule: Schedule, at: float) -> float:
     """Return the value of `schedule`, which is constant beyond its ends."""
     if isinstance(schedule, int | float):
         return schedule
-    return float(np.interp(at, *zip(*schedule, strict=True)))
+    steps, values = zip(*schedule, strict=True)
+    return float(np.interp(at, steps, values))

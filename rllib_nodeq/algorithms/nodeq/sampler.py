@@ -55,7 +55,7 @@ class Sampler:
 
 
 def _collect(runner: NodeQEnvRunner, request: Request) -> Harvest | Exception:
-    """Return errors as values: RLlib would answer a raised one by restarting the runner for ever."""
+    """Return errors as values: RLlib answers a raised one by retrying for ever."""
     try:
         return runner.collect(request)
     except (NodeQError, EnvironmentFailure) as error:

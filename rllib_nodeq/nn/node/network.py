@@ -74,7 +74,7 @@ class NodeQNetwork(nn.Module):
         )
         choices, legs = self.actions.num_choices, self.actions.max_parameters
         self._anchors_first = legs == 0 or choices > options.choice_rank
-        self._has_levels = self.actions.levels.any(axis=0).tolist()
+        self._has_levels = [bool(column.any()) for column in self.actions.levels.T]
         columns = self.observations.mask_columns(self.actions.choice_shape)
         levels = torch.tensor(self.actions.levels)
         distinct_levels, level_kinds = levels.unique(return_inverse=True)
@@ -96,7 +96,8 @@ class NodeQNetwork(nn.Module):
         self.fields: Any = nn.ModuleList(
             _build(field_class, "field_config", **options.field_config) for _ in range(legs)
         )
-        head = (choices, self.fields[0].code_size if legs else 1, options.choice_rank)
+        code_size: Any = self.fields[0].code_size if legs else 1
+        head = (choices, code_size, options.choice_rank)
         self.head = ChoiceHead(features, *head)
         self.handovers = nn.ModuleList(
             Handover(features, leg, options.width, *head) for leg in range(1, legs)
