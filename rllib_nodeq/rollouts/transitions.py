@@ -43,7 +43,7 @@ class Trail:
         self._trace = self._decay = 0.0
 
     def decide(self, row: np.ndarray, choice: int, parameters: np.ndarray, explored: bool) -> None:
-        """Record a decision. One that starts exploring cuts earlier returns short of its effects."""
+        """Record a decision. One that starts exploring cuts the earlier ones' returns short."""
         if explored:
             self.close(row)
         self._open.append([row, choice, parameters, 0.0, 0.0, 1.0])

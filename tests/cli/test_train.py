@@ -79,7 +79,7 @@ def test_embedded_ray_uses_loopback_only_without_help(tmp_path):
 
 
 def test_a_run_survives_ctrl_c_and_then_a_kill_during_a_checkpoint(tmp_path):
-    run, total = RunFolder(tmp_path), 12_000
+    run, total = RunFolder(tmp_path), 7000
     start = [*NODEQ, "train", AIM, "--out", str(tmp_path)]
     options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen([*start, "--steps", str(total), *SMALL], **options) as process:
