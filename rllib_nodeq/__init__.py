@@ -7,11 +7,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rllib_nodeq.algorithms.experiments.training import train
     from rllib_nodeq.algorithms.nodeq.algorithm import NodeQ
     from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
     from rllib_nodeq.algorithms.nodeq.dqn import NodeQDQNLearner
     from rllib_nodeq.algorithms.nodeq.module import NodeQModule
-    from rllib_nodeq.algorithms.runs.training import train
     from rllib_nodeq.algorithms.runtime import start_ray
     from rllib_nodeq.errors import NodeQError
     from rllib_nodeq.evaluation import evaluate
@@ -40,7 +40,7 @@ _MODULES = {
     "evaluate": "evaluation",
     "load_policy": "policy",
     "start_ray": "algorithms.runtime",
-    "train": "algorithms.runs.training",
+    "train": "algorithms.experiments.training",
 }
 
 

@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import filelock
 
@@ -35,7 +35,7 @@ class RunFolder:
             raise NodeQError(f"{self.path} is already in use. Resume it, or choose another folder.")
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[Self]:
         """Keep other processes from training in this folder."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,7 @@ class RunFolder:
         except OSError as error:
             raise NodeQError(f"Cannot write to {self.path}: {error}.") from None
         with lock:
-            yield
+            yield self
 
     def read_config(self) -> dict[str, Any]:
         """Return the run's `env`, `env_config` and resolved `settings`."""
@@ -93,7 +93,8 @@ class RunFolder:
             scratch.open("w", newline="", encoding="utf-8") as file,
         ):
             writer = csv.DictWriter(file, columns)
-            writer.writeheader()
+            if columns:
+                writer.writeheader()
             writer.writerows(rows)
         return columns
 

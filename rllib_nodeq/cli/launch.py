@@ -108,7 +108,7 @@ def train_with_progress(
     config: "NodeQConfig", folder: Path, resume: bool, address: str | None
 ) -> None:
     """Train `config` in `folder`, showing a progress bar."""
-    from rllib_nodeq.algorithms.runs.training import train
+    from rllib_nodeq.algorithms.experiments.training import train
 
     with session(config, address), display.training_progress(config.options.total_steps) as show:
         train(config, folder, resume=resume, on_result=show)

@@ -58,7 +58,7 @@ def tune(
     given = launch.given_settings(settings, total_steps=steps, seed=seed)
     folder = launch.choose_folder(env, out, resume)
     config = launch.configure(env, env_config, given, folder if resume else None)
-    from rllib_nodeq.algorithms.runs.search import search
+    from rllib_nodeq.algorithms.experiments.search import search
 
     with launch.session(config, address):
         display.note(f"Searching in {folder}; TensorBoard shows the trials as they run.")

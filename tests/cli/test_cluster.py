@@ -22,6 +22,22 @@ from tests.cli.commands import SMALL, score, wait_for
 
 ROOT = Path(__file__).parent.parent.parent
 RAY = ["-m", "ray.scripts.scripts"]
+# `ray start --address` declines under the setting that keeps Ray on loopback, so the second
+# node is started as Ray's own test clusters start theirs.
+SECOND_NODE = """
+import signal
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+settings = RayParams(
+    gcs_address="127.0.0.1:{port}", num_cpus=2, object_store_memory=10**8,
+    min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0,
+    temp_dir="{folder}/second",  # Nodes that shared a folder would delete the files of each other.
+)
+node = Node(settings, head=False)
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 def free_port():
@@ -58,32 +74,22 @@ class Cluster:
         self.port, dashboard = free_port(), free_port()
         self.url = f"http://127.0.0.1:{dashboard}"
         # The head has no CPUs to give, so env runners must go to the second node.
-        head = self.start_node(
-            "--head",
-            "--num-cpus=0",
-            f"--port={self.port}",
-            f"--dashboard-port={dashboard}",
-            f"--ray-client-server-port={free_port()}",
-        )
+        ports = {"port": self.port, "dashboard-port": dashboard}
+        ports |= {
+            name: free_port() for name in ("ray-client-server-port", "dashboard-agent-listen-port")
+        }
+        options = [f"--{name}={port}" for name, port in ports.items()]
+        head = self.start_node("head", *RAY, "start", "--head", "--block", "--num-cpus=0", *options)
         wait_for(lambda: status_without_token(f"{self.url}/api/jobs/"), head, interval=0.5)
-        self.worker = self.start_node("--num-cpus=2", f"--address=127.0.0.1:{self.port}")
+        self.worker = self.start_node(
+            "worker", "-c", SECOND_NODE.format(port=self.port, folder=folder)
+        )
 
-    def start_node(self, *arguments):
-        log = self.folder / f"node{len(list(self.folder.glob('node*')))}.log"
-        command = [
-            self.python,
-            *RAY,
-            "start",
-            "--block",
-            "--object-store-memory=100000000",
-            f"--dashboard-agent-listen-port={free_port()}",
-            "--min-worker-port=0",
-            "--max-worker-port=0",
-            *arguments,
-        ]
+    def start_node(self, name, *arguments):
+        log = self.folder / f"{name}.log"
         node = subprocess.Popen(
-            command,
-            env=self.env | {"PYTHONUNBUFFERED": "1"},
+            [self.python, "-u", *arguments],
+            env=self.env,
             cwd=self.folder,
             start_new_session=True,
             stdout=self.stack.enter_context(log.open("w")),

@@ -110,10 +110,10 @@ class NodeQ(VersionedAlgorithm):
 
     def training_step(self) -> None:
         """Run one iteration's rounds, and log their metrics."""
-        goal = self._iteration_end(self.steps)
+        start, goal = self.steps, self._iteration_end(self.steps)
         self._interrupted = False
         self._sync_weights()
-        while self.steps < goal and not self._interrupted:
+        while self.steps < goal and not (self._interrupted and self.steps > start):
             updates_done = self._options.updates_due(self.steps)
             with self._progress.timing("sampling"):
                 for harvest in self._sampler.finish(goal - self.steps, self._request):

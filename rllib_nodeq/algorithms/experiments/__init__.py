@@ -1,0 +1,1 @@
+"""Whole experiments in a run folder: one training run, or a search."""
