@@ -1,4 +1,4 @@
-"""Neural-ODE Q-networks for parametrized actions, on Ray RLlib.
+"""Neural-ODE Q-networks and Value Iteration Networks, on Ray RLlib.
 
 Names are imported on first use, so that running a policy never pays for importing Ray.
 """
@@ -13,17 +13,25 @@ if TYPE_CHECKING:
     from rllib_nodeq.algorithms.nodeq.dqn import NodeQDQNLearner
     from rllib_nodeq.algorithms.nodeq.module import NodeQModule
     from rllib_nodeq.algorithms.runtime import start_ray
+    from rllib_nodeq.algorithms.vin.imitation import ImitationConfig
+    from rllib_nodeq.algorithms.vin.module import VINModule
+    from rllib_nodeq.algorithms.vin.reinforcement import ReinforcementConfig
     from rllib_nodeq.errors import NodeQError
     from rllib_nodeq.evaluation import evaluate
+    from rllib_nodeq.planning.policy import PlanningPolicy
     from rllib_nodeq.policy import Policy, load_policy
 
 __all__ = [
+    "ImitationConfig",
     "NodeQ",
     "NodeQConfig",
     "NodeQDQNLearner",
     "NodeQError",
     "NodeQModule",
+    "PlanningPolicy",
     "Policy",
+    "ReinforcementConfig",
+    "VINModule",
     "evaluate",
     "load_policy",
     "start_ray",
@@ -31,12 +39,16 @@ __all__ = [
 ]
 
 _MODULES = {
+    "ImitationConfig": "algorithms.vin.imitation",
     "NodeQ": "algorithms.nodeq.algorithm",
     "NodeQConfig": "algorithms.nodeq.config",
     "NodeQDQNLearner": "algorithms.nodeq.dqn",
     "NodeQError": "errors",
     "NodeQModule": "algorithms.nodeq.module",
+    "PlanningPolicy": "planning.policy",
     "Policy": "policy",
+    "ReinforcementConfig": "algorithms.vin.reinforcement",
+    "VINModule": "algorithms.vin.module",
     "evaluate": "evaluation",
     "load_policy": "policy",
     "start_ray": "algorithms.runtime",

@@ -1,36 +1,29 @@
 """Scoring a policy on fresh episodes, without Ray."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.errors import EndlessEpisodeError, NodeQError
 from rllib_nodeq.policy import Policy
 from rllib_nodeq.rollouts.adapters import Adapter, Agent, adapt
-from rllib_nodeq.rollouts.environments import make_environment
+from rllib_nodeq.rollouts.environments import EnvSource, rebuild_environment
 from rllib_nodeq.rollouts.episode import Discounting, Episode, Player
 from rllib_nodeq.rollouts.stepping import play
+from rllib_nodeq.rollouts.summary import episode_seeds, summarize
 from rllib_nodeq.spaces.tree import leaves
 
+if TYPE_CHECKING:
+    from rllib_nodeq.planning.policy import PlanningPolicy
+
 _PARALLEL_EPISODES = 64
-EnvSource = str | Callable[..., Any] | None
 
 
 def open_environment(
     policy: Policy, env: EnvSource = None, env_config: Mapping[str, Any] | None = None
 ) -> Adapter:
     """Build `env`, or the policy's own environment with `env_config` over its saved arguments."""
-    arguments = dict(env_config or {})
-    if env is None:
-        env, arguments = policy.task.env, policy.task.env_config | arguments
-    if env is None:
-        raise NodeQError(
-            "The policy's environment cannot be rebuilt from a name and JSON arguments. "
-            "Name it with --env, or pass env= in Python."
-        )
-    return adapt(make_environment(env, arguments) if isinstance(env, str) else env(**arguments))
+    return adapt(rebuild_environment(policy.task.env, policy.task.env_config, env, env_config))
 
 
 def episode_starter(policy: Policy, example: Adapter) -> Callable[[Adapter, int], Episode]:
@@ -53,14 +46,8 @@ def episode_starter(policy: Policy, example: Adapter) -> Callable[[Adapter, int]
     return lambda env, seed: Episode(env, seed, discounting, enlist)
 
 
-def episode_seeds(seed: int, episodes: int) -> Iterator[int]:
-    """Yield one seed per episode. Different `seed`s share none, and none is a training seed."""
-    # Training draws its seeds below 2**31.
-    return iter(np.random.default_rng(seed).integers(2**31, 2**32, episodes).tolist())
-
-
 def evaluate(
-    policy: Policy,
+    policy: "Policy | PlanningPolicy",
     episodes: int = 1000,
     seed: int = 0,
     env: EnvSource = None,
@@ -80,10 +67,15 @@ def evaluate(
     Returns:
         `episodes`, `return_mean`, `return_stderr` (None for one episode), `length_mean` and
         `discounted_return_mean`; `success_rate` if the task reports success; `optimum` and
-        `optimality_gap` if it knows its best return, or its best discounted return.
+        `optimality_gap` if it knows its best return, or its best discounted return. A planning
+        policy also gets the measures of `docs/planning.md`.
     """
     if episodes < 1 or seed < 0:
         raise NodeQError("episodes must be at least 1, and seed at least 0.")
+    if not isinstance(policy, Policy):
+        from rllib_nodeq.planning.scoring import evaluate_planner
+
+        return evaluate_planner(policy, episode_seeds(seed, episodes), env, env_config, max_steps)
     with contextlib.ExitStack() as stack:
         envs = []
         for _ in range(min(episodes, _PARALLEL_EPISODES)):
@@ -95,18 +87,9 @@ def evaluate(
             if episode.env.done:
                 outcomes.append(episode.outcome())
             elif episode.length >= max_steps:
-                raise NodeQError(f"An episode passed {max_steps:,} steps. Give it a time limit.")
+                raise EndlessEpisodeError(max_steps)
 
-        returns = np.array([outcome.total_return for outcome in outcomes])
-        report = {
-            "episodes": episodes,
-            "return_mean": float(returns.mean()),
-            "return_stderr": float(returns.std(ddof=1) / episodes**0.5) if episodes > 1 else None,
-            "discounted_return_mean": float(np.mean([each.discounted_return for each in outcomes])),
-            "length_mean": float(np.mean([each.length for each in outcomes])),
-        }
-        if any(outcome.success is not None for outcome in outcomes):
-            report["success_rate"] = float(np.mean([bool(each.success) for each in outcomes]))
+        report = summarize(outcomes)
         return report | _gap(policy, envs[0], report)
 
 

@@ -1,25 +1,23 @@
 """A trained policy: run it, save it and load it, with neither Ray nor pickle."""
 
-import json
 import os
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import safetensors
-import safetensors.torch
 import torch
 
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.files import atomically, refuse_newer
 from rllib_nodeq.nn import NetworkOptions, NodeQNetwork
-from rllib_nodeq.options import plain, refuse_unknown
+from rllib_nodeq.nn.node.td import regret
+from rllib_nodeq.options import refuse_unknown
+from rllib_nodeq.policy_file import StoredPolicy, write_policy
 from rllib_nodeq.spaces import space_from_json, space_to_json
 
-FORMAT_VERSION = 1
-POLICY_FILE = "policy.safetensors"
+if TYPE_CHECKING:
+    from rllib_nodeq.planning.policy import PlanningPolicy
+
 # What may differ from training. A class is given again if its stored name cannot be imported.
 _OVERRIDABLE = (
     *("solver", "solver_steps", "rtol", "atol", "resolution", "ascent_steps"),
@@ -100,16 +98,14 @@ class Policy:
             )
         unit = torch.tensor(codec.to_unit(choice, values), dtype=torch.float32).clamp(0, 1)
         rows = torch.from_numpy(network.observations.encode(observation)).expand(len(unit), -1)
-        q = network(rows, torch.full((len(unit),), int(choice)), unit).q
+        action = (torch.full((len(unit),), int(choice)), unit)
+        q = network(rows, *action).q
+        if network.action_gap:
+            q = q + network.action_gap * regret(network, rows, *action)
         return (q * network.normalizer.value_scale).numpy()
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `policy.safetensors` into `folder`, atomically, and return its path."""
-        tensors = {
-            f"{name}/{key}": tensor.clone(memory_format=torch.contiguous_format)
-            for name, network in self.networks.items()
-            for key, tensor in network.state_dict().items()
-        }
         networks = {
             name: {
                 "observation_space": space_to_json(network.observation_space),
@@ -119,63 +115,33 @@ class Policy:
             for name, network in self.networks.items()
         }
         contents = {"networks": networks, "agents": list(self.agents.items())}
-        description = json.dumps(contents | {"task": self.task._asdict()}, default=plain)
-        metadata = {
-            "format_version": str(FORMAT_VERSION),
-            "description": description,
-            "checksum": _checksum(description, tensors),
-        }
-        path = Path(folder) / POLICY_FILE
-        with atomically(path) as scratch:
-            scratch.write_bytes(safetensors.torch.save(tensors, metadata))
-        return path
+        return write_policy(folder, contents | {"task": self.task._asdict()}, self.networks)
 
 
-def load_policy(path: str | os.PathLike[str], **overrides: Any) -> Policy:
+def load_policy(path: str | os.PathLike[str], **overrides: Any) -> "Policy | PlanningPolicy":
     """Load a policy from a run folder, an exported folder or the policy file itself.
 
     Args:
         path: Where it is.
         **overrides: `solver`, `solver_steps`, `rtol`, `atol`, `resolution` or `ascent_steps`,
             to run the same weights another way; `encoder` or `field`, to supply your own class.
+            For a planning model, `steps`.
     """
-    refuse_unknown(overrides, _OVERRIDABLE)
-    description, tensors = _read(Path(path))
-    networks = {}
-    for name, stored in description["networks"].items():
-        observation_space = space_from_json(stored["observation_space"])
-        action_space = space_from_json(stored["action_space"])
-        with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's seed.
+    file = StoredPolicy(Path(path))
+    description = file.contents
+    with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's seed.
+        if "planner" in description:
+            # Imported only here, since it brings in Numba and SciPy.
+            from rllib_nodeq.planning.policy import PlanningPolicy
+
+            return PlanningPolicy.load(file, overrides)
+        refuse_unknown(overrides, _OVERRIDABLE)
+        networks = {}
+        for name, stored in description["networks"].items():
+            spaces = [space_from_json(stored[f"{key}_space"]) for key in ("observation", "action")]
             options = NetworkOptions.parse(stored["options"] | overrides)
-            networks[name] = network = NodeQNetwork(observation_space, action_space, options)
-        try:
-            network.load_state_dict({key: tensors[f"{name}/{key}"] for key in network.state_dict()})
-        except (KeyError, RuntimeError) as error:
-            raise NodeQError(f"The weights in {path} do not fit this network: {error}") from None
+            networks[name] = NodeQNetwork(spaces[0], spaces[1], options)
+            file.load_weights(name, networks[name])
     # JSON turns an agent named by a tuple into a list.
     agents = {tuple(a) if isinstance(a, list) else a: name for a, name in description["agents"]}
     return Policy(networks, agents, Task(**description["task"]))
-
-
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-    file = path / POLICY_FILE if path.is_dir() else path
-    if not file.is_file():
-        raise NodeQError(f"No policy found: {file} does not exist.")
-    try:
-        with safetensors.safe_open(file, framework="pt") as stored:
-            metadata, names = stored.metadata(), stored.keys()
-            version = int(metadata["format_version"])
-            tensors = {name: stored.get_tensor(name) for name in names}
-    except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
-        raise NodeQError(f"{file} is damaged or is not a policy: {error}") from None
-    refuse_newer(file, version, FORMAT_VERSION)
-    if metadata.get("checksum") != _checksum(metadata.get("description", ""), tensors):
-        raise NodeQError(f"{file} is damaged: its checksum does not match.")
-    return json.loads(metadata["description"]), tensors
-
-
-def _checksum(description: str, tensors: Mapping[str, torch.Tensor]) -> str:
-    checksum = zlib.crc32(description.encode())
-    for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
-    return str(checksum)

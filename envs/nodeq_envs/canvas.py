@@ -70,6 +70,13 @@ class Canvas:
         reach = complex(radius, radius)
         self._draw.ellipse(self._bounds(centre - reach, 2 * reach), fill, outline, _OVERSAMPLING)
 
+    def raster(self, corner: Point, size: complex, colours: Frame) -> None:
+        """Stretch (rows, columns, 3) colours over an upright rectangle."""
+        left, top, right, bottom = map(round, self._bounds(corner, size))
+        pixels = (max(1, right - left), max(1, bottom - top))
+        picture = Image.fromarray(colours).resize(pixels, Image.Resampling.NEAREST)
+        self._image.paste(picture, (left, top))
+
     def text(self, position: Point, words: str, colour: str = INK, size: int = 12) -> None:
         """Write words centred on a position."""
         self._draw.text(self._pixel(position), words, colour, _font(size), anchor="mm")

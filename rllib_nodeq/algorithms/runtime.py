@@ -84,8 +84,21 @@ def require_resources(needed: Mapping[str, float]) -> None:
             )
 
 
-def warn_if_waiting(needed: Mapping[str, float]) -> None:
-    """Say so if `needed` is not free right now."""
+def require_room(config: Any) -> None:
+    """Check that an AlgorithmConfig's actors can fit, and say so if they must wait."""
+    if ray.util.get_current_placement_group() is not None:  # Tune has reserved it already.
+        return
+    runners = config.num_env_runners + config.evaluation_num_env_runners
+    learner_cpus = config.num_cpus_per_learner
+    if learner_cpus == "auto":
+        learner_cpus = 0 if config.num_gpus_per_learner else 1
+    learner_gpus = max(1, config.num_learners) * config.num_gpus_per_learner
+    needed = {
+        "CPU": runners * config.num_cpus_per_env_runner + config.num_learners * learner_cpus,
+        "GPU": runners * config.num_gpus_per_env_runner + learner_gpus,
+        **{name: runners * each for name, each in config.custom_resources_per_env_runner.items()},
+    }
+    require_resources(needed)
     free = ray.available_resources()
     for name, amount in needed.items():
         if amount > free.get(name, 0) + 1e-6:

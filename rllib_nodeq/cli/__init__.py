@@ -7,19 +7,20 @@ from pathlib import Path
 import typer
 
 from rllib_nodeq.cli.inspection import evaluate, plot
-from rllib_nodeq.cli.training import train, tune
+from rllib_nodeq.cli.planning import plan
+from rllib_nodeq.cli.training import imitate, train, tune
 from rllib_nodeq.errors import EnvironmentFailure, NodeQError
 
 
 def main() -> None:
     """Run the command line."""
-    run([train, evaluate, plot, tune])
+    run([train, imitate, evaluate, plan, plot, tune])
 
 
 def run(commands: list[Callable[..., None]], arguments: list[str] | None = None) -> None:
     """Parse `arguments` and run one of `commands`, reporting bad input in one line."""
     app = typer.Typer(
-        help="Neural-ODE Q-networks for parametrized actions, on Ray RLlib.",
+        help="Neural-ODE Q-networks and Value Iteration Networks, on Ray RLlib.",
         no_args_is_help=len(commands) > 1,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -27,6 +27,14 @@ Settings = Annotated[
 ]
 EnvRunners = Annotated[int | None, typer.Option(help="Remote env runners.  [default: 0]")]
 Learners = Annotated[int | None, typer.Option(help="Remote learners.  [default: 0]")]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        help="nodeq; for planning, vin, vin-paper, vin-hierarchical, cnn or fcn.  "
+        "[default: vin on a planning task, otherwise nodeq]"
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Address = Annotated[str | None, typer.Option(help="A Ray cluster to join.  [default: embedded]")]
 
 _PYTHON_CONSTANTS = {"True": True, "False": False, "None": None}

@@ -1,18 +1,18 @@
 """The command line of a script in `tuned_examples/`."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import typer
 
 from rllib_nodeq import cli
-from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
 from rllib_nodeq.cli import arguments as args
 from rllib_nodeq.cli import display, launch
 from rllib_nodeq.evaluation import evaluate
 from rllib_nodeq.policy import load_policy
 
 
-def run_example(config: NodeQConfig, target: Mapping[str, float]) -> None:
+def run_example(config: Any, target: Mapping[str, float]) -> None:
     """Train `config` up to its `total_steps`, then evaluate; exit with 1 if below `target`."""
 
     def example(

@@ -12,6 +12,7 @@ from rllib_nodeq.cli import arguments as args
 from rllib_nodeq.errors import NodeQError
 
 if TYPE_CHECKING:
+    from rllib_nodeq.planning.policy import PlanningPolicy
     from rllib_nodeq.policy import Policy
 
 EpisodeSeed = Annotated[int, typer.Option(min=0, help="Fixes the episodes.")]
@@ -24,13 +25,13 @@ def evaluate(
     env: args.EnvOverride = None,
     env_config: args.EnvConfig = None,
     settings: args.Settings = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: args.AsJson = False,
 ) -> None:
     """Score a policy on fresh episodes. --set changes its solver or resolution."""
     arguments = args.parse_env_config(env_config)
     # An environment that prints must not spoil the results.
     with contextlib.redirect_stdout(sys.stderr):
-        policy = _load(folder, settings)
+        policy = load(folder, settings)
         from rllib_nodeq import evaluation
         from rllib_nodeq.cli import display
 
@@ -50,8 +51,8 @@ def plot(
     env: args.EnvOverride = None,
     env_config: args.EnvConfig = None,
 ) -> None:
-    """Draw the learning curve, Q along each parameter, and an episode."""
-    arguments, policy = args.parse_env_config(env_config), _load(folder, None)
+    """Draw the learning curve, what the policy has learned, and an episode."""
+    arguments, policy = args.parse_env_config(env_config), load(folder, None)
     from rllib_nodeq.plots import plot_run
 
     run = folder if folder.is_dir() else folder.parent
@@ -59,7 +60,8 @@ def plot(
         print(path)
 
 
-def _load(folder: Path, settings: list[str] | None) -> "Policy":
+def load(folder: Path, settings: list[str] | None) -> "Policy | PlanningPolicy":
+    """Load the policy that a command names."""
     if not folder.exists():
         raise NodeQError(f"{folder} does not exist.")
     import torch

@@ -9,17 +9,15 @@ import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
+import rllib_nodeq
 from rllib_nodeq.cli import display
 from rllib_nodeq.cli.arguments import parse_env_config, parse_settings
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
 
 _INTERRUPTED = 130
 
@@ -52,35 +50,53 @@ def choose_folder(env: str, out: Path | None, resume: bool) -> Path:
 
 
 def configure(
-    env: str, env_config: str | None, settings: dict[str, Any], resumed: Path | None
-) -> "NodeQConfig":
+    env: str,
+    env_config: str | None,
+    settings: dict[str, Any],
+    resumed: Path | None,
+    imitating: bool = False,
+) -> Any:
     """Return the config: defaults, then the stored settings of a `resumed` run, then `settings`."""
-    from rllib_nodeq.rollouts.environments import find_environment
+    from rllib_nodeq.rollouts.environments import make_environment
 
     stored = RunFolder(resumed).read_config() if resumed else {"env_config": {}, "settings": {}}
     arguments = stored["env_config"] if env_config is None else parse_env_config(env_config)
-    find_environment(env)
-    from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
+    settings = {"seed": 0} | stored["settings"] | settings
+    if resumed and imitating != (stored["settings"].get("algorithm") == "imitation"):
+        raise NodeQError(f"Resume {resumed} with `nodeq {'train' if imitating else 'imitate'}`.")
+    with contextlib.closing(make_environment(env, arguments)) as example:
+        is_planning = not resumed and _is_planning_task(example)
+    model = settings.get("model", "vin" if is_planning else "nodeq")
+    if imitating:
+        config: Any = rllib_nodeq.ImitationConfig()
+    elif model == "nodeq":
+        config = rllib_nodeq.NodeQConfig()
+        settings.pop("model", None)
+    else:
+        config = rllib_nodeq.ReinforcementConfig()
+    return config.environment(env, env_config=arguments).set(**settings)
 
-    config = NodeQConfig().environment(env, env_config=arguments)
-    return config.set(**{"seed": 0} | stored["settings"] | settings)
+
+def _is_planning_task(env: Any) -> bool:
+    from rllib_nodeq.spaces.observations import has_planning_keys
+
+    return has_planning_keys(getattr(env, "observation_space", None))
 
 
 @contextlib.contextmanager
-def session(config: "NodeQConfig", address: str | None) -> Iterator[None]:
-    """Check `config` against its environment, then run the block on a quiet Ray."""
+def session(config: Any, address: str | None) -> Iterator[None]:
+    """Check `config` against its environment, then run the block on a quiet Ray if it needs one."""
     from rllib_nodeq.algorithms import runtime
-    from rllib_nodeq.algorithms.nodeq.assignment import rehearse
 
     warnings.filterwarnings("ignore", module="ray")
     logging.basicConfig(format="%(message)s")
     for name in ("ray", "ray.rllib"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    config.validate()
-    rehearse(config)
-    runtime.start_ray(
-        address, logging_level=logging.ERROR, log_to_driver=False, **_user_code(address)
-    )
+    config.rehearse()
+    if config.settings().get("algorithm") != "imitation":
+        runtime.start_ray(
+            address, logging_level=logging.ERROR, log_to_driver=False, **_user_code(address)
+        )
     try:
         yield
     except KeyboardInterrupt as stop:
@@ -104,9 +120,7 @@ def _user_code(address: str | None) -> dict[str, Any]:
     return {"runtime_env": {"py_modules": modules}} if address and modules else {}
 
 
-def train_with_progress(
-    config: "NodeQConfig", folder: Path, resume: bool, address: str | None
-) -> None:
+def train_with_progress(config: Any, folder: Path, resume: bool, address: str | None) -> None:
     """Train `config` in `folder`, showing a progress bar."""
     from rllib_nodeq.algorithms.experiments.training import train
 

@@ -1,5 +1,6 @@
-"""`nodeq train` and `nodeq tune`."""
+"""`nodeq train`, `nodeq imitate` and `nodeq tune`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,7 +15,7 @@ def train(
     seed: args.Seed = None,
     out: args.Out = None,
     resume: args.Resume = False,
-    model: Annotated[str, typer.Option(help="The model to train.")] = "nodeq",
+    model: args.Model = None,
     env_config: args.EnvConfig = None,
     settings: args.Settings = None,
     num_env_runners: args.EnvRunners = None,
@@ -22,20 +23,44 @@ def train(
     address: args.Address = None,
 ) -> None:
     """Train a policy. Ctrl-C saves, and --resume goes on."""
-    if model != "nodeq":
-        raise NodeQError(f"Unknown model {model!r}. The models are: nodeq.")
     from rllib_nodeq.cli import launch
 
     given = launch.given_settings(
         settings,
         total_steps=steps,
         seed=seed,
+        model=model,
         num_env_runners=num_env_runners,
         num_learners=num_learners,
     )
     folder = launch.choose_folder(env, out, resume)
     config = launch.configure(env, env_config, given, folder if resume else None)
     launch.train_with_progress(config, folder, resume, address)
+
+
+def imitate(
+    env: args.Env,
+    steps: Annotated[int | None, typer.Option(help="Maps to learn from, repeats included.")] = None,
+    seed: args.Seed = None,
+    out: args.Out = None,
+    resume: args.Resume = False,
+    model: args.Model = None,
+    demonstrations: Annotated[
+        Path | None, typer.Option(help="An .npz file.  [default: the environment's expert]")
+    ] = None,
+    env_config: args.EnvConfig = None,
+    settings: args.Settings = None,
+) -> None:
+    """Train a planning model on demonstrations."""
+    from rllib_nodeq.cli import launch
+
+    file = demonstrations and str(demonstrations.absolute())
+    given = launch.given_settings(
+        settings, total_steps=steps, seed=seed, model=model, demonstrations=file
+    )
+    folder = launch.choose_folder(env, out, resume)
+    config = launch.configure(env, env_config, given, folder if resume else None, imitating=True)
+    launch.train_with_progress(config, folder, resume, address=None)
 
 
 def tune(
@@ -60,6 +85,8 @@ def tune(
     config = launch.configure(env, env_config, given, folder if resume else None)
     from rllib_nodeq.algorithms.experiments.search import search
 
+    if "model" in config.settings():
+        raise NodeQError("nodeq tune searches NodeQ's settings; this is a planning model.")
     with launch.session(config, address):
         display.note(f"Searching in {folder}; TensorBoard shows the trials as they run.")
         ranking = search(config, folder, trials=trials, fixed=given, resume=resume)

@@ -1,18 +1,19 @@
 """Playing episodes to look at."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from PIL import Image
 
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.evaluation import EnvSource, episode_seeds, episode_starter, open_environment
+from rllib_nodeq.evaluation import episode_starter
 from rllib_nodeq.policy import Policy
 from rllib_nodeq.rollouts.adapters import Adapter
 from rllib_nodeq.rollouts.stepping import decide
+from rllib_nodeq.rollouts.summary import episode_seeds
 
-_MAX_STEPS = 500
+MAX_STEPS = 500
 
 
 class Decision(NamedTuple):
@@ -23,16 +24,16 @@ class Decision(NamedTuple):
     action: Any
 
 
-def open_for_rendering(policy: Policy, env: EnvSource, env_config: Mapping[str, Any]) -> Adapter:
-    """Open the environment in `rgb_array` mode if it has one and takes `render_mode`."""
-    plain = open_environment(policy, env, env_config)
-    if "rgb_array" not in plain.metadata.get("render_modes", ()):
+def with_rendering(build: Callable[[dict[str, Any]], Any]) -> Any:
+    """Call `build` with extra arguments for `rgb_array` mode, if the environment takes them."""
+    plain = build({})
+    if "rgb_array" not in getattr(plain, "metadata", {}).get("render_modes", ()):
         return plain
     try:
-        rendering = open_environment(policy, env, {**env_config, "render_mode": "rgb_array"})
+        rendering = build({"render_mode": "rgb_array"})
     except NodeQError:
         return plain
-    plain.env.close()
+    plain.close()
     return rendering
 
 
@@ -47,7 +48,7 @@ def record(
         while True:
             if render:
                 frames.append(Image.fromarray(env.env.render()))
-            if env.done or episode.length >= _MAX_STEPS:
+            if env.done or episode.length >= MAX_STEPS:
                 break
             [actions] = decide([episode])
             for agent, observation, *_ in episode.turns:

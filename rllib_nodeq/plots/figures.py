@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.plots.episodes import Decision
 from rllib_nodeq.policy import Policy
-from rllib_nodeq.run_folder import RETURN, STEPS
+from rllib_nodeq.run_folder import LOSS, RETURN, STEPS
 
 _MAX_PANELS, _MAX_CURVES, _POINTS = 4, 8, 257
 # Users' names stay text, even with dollar signs in them.
@@ -34,14 +34,15 @@ def _label(choice: int, names: Sequence[str] | None) -> str:
 
 
 def learning_curve(progress: Sequence[Mapping[str, str]]) -> Figure:
-    """Plot the recent mean return of the exploring policy against steps."""
+    """Plot the recent mean return of the exploring policy, or the imitation loss, by steps."""
+    key, label = (LOSS, "loss") if LOSS in progress[0] else (RETURN, "return while exploring")
     try:
-        returns = [float(row[RETURN] or "nan") for row in progress]
+        returns = [float(row[key] or "nan") for row in progress]
     except (KeyError, ValueError) as error:
-        raise NodeQError(f"progress.csv is damaged: no number for {RETURN} ({error}).") from None
+        raise NodeQError(f"progress.csv is damaged: no number for {key} ({error}).") from None
     figure, grid = _figure()
     grid[0, 0].plot([int(row[STEPS]) for row in progress], returns, marker=".", markersize=3)
-    grid[0, 0].set(xlabel="environment steps", ylabel="return while exploring")
+    grid[0, 0].set(xlabel="steps", ylabel=label, yscale="log" if key == LOSS else "linear")
     return figure
 
 

@@ -50,6 +50,10 @@ class Adapter(abc.ABC):
         """Return the agent's observation and action spaces."""
         return self.env.observation_space(agent), self.env.action_space(agent)
 
+    def close(self) -> None:
+        """Close the environment."""
+        self.env.close()
+
     @abc.abstractmethod
     def reset(self, seed: int | None) -> list[Turn]:
         """Start an episode."""

@@ -11,6 +11,9 @@ import gymnasium as gym
 import nodeq_envs
 from rllib_nodeq.errors import NodeQError
 
+# A name, a constructor, or None for the environment that a policy was trained on.
+EnvSource = str | Callable[..., Any] | None
+
 
 def find_environment(name: str) -> Callable[..., Any]:
     """Return the constructor that a Gymnasium id, `module:Id` or `module:callable` stands for."""
@@ -42,6 +45,24 @@ def make_environment(name: str, env_config: Mapping[str, Any]) -> Any:
         raise NodeQError(
             f"Cannot build {name} with {dict(env_config)}: {_one_line(error)}"
         ) from error
+
+
+def rebuild_environment(
+    saved: str | None,
+    saved_config: Mapping[str, Any],
+    env: EnvSource,
+    env_config: Mapping[str, Any] | None,
+) -> Any:
+    """Build `env` or else a policy's `saved` one, with `env_config` over its saved arguments."""
+    arguments = dict(env_config or {})
+    if env is None:
+        env, arguments = saved, {**saved_config, **arguments}
+    if env is None:
+        raise NodeQError(
+            "The policy's environment cannot be rebuilt from a name and JSON arguments. "
+            "Name it with --env, or pass env= in Python."
+        )
+    return make_environment(env, arguments) if isinstance(env, str) else env(**arguments)
 
 
 def _one_line(error: Exception) -> str:

@@ -11,6 +11,7 @@ from rllib_nodeq.errors import NodeQError, NonFiniteError
 from rllib_nodeq.spaces.tree import Leaf, assembler, leaves
 
 MASK_KEY = "action_mask"
+PLANNING_KEYS = ("map", "goal", "position")
 _MIN_IMAGE_SIDE = 8
 _ONE_HOT = (spaces.Discrete, spaces.MultiDiscrete)
 
@@ -20,6 +21,11 @@ def is_image(space: spaces.Space) -> bool:
     if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
         return False
     return sorted(space.shape)[-2] >= _MIN_IMAGE_SIDE
+
+
+def has_planning_keys(space: Any) -> bool:
+    """Whether `space` is that of a planning task's observations."""
+    return isinstance(space, spaces.Dict) and space.keys() == set(PLANNING_KEYS)
 
 
 class ObservationCodec:

@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
+from nodeq_envs.arguments import checked_option, is_finite_number
 from nodeq_envs.canvas import Canvas, Frame
-from nodeq_envs.parametrized.arguments import is_finite_number
 
 Interval = tuple[float, float]
 Observation = NDArray[np.float32]
@@ -62,9 +62,7 @@ class ParametrizedEnv(gymnasium.Env[Observation, Action], ABC):
         observation_bounds: Sequence[Interval],
         render_mode: str | None,
     ) -> None:
-        if render_mode not in (None, "rgb_array"):
-            raise ValueError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}.")
-        self.render_mode = render_mode
+        self.render_mode = checked_option("render_mode", render_mode, ("rgb_array", None))
         self.observation_space = _box(observation_bounds)
         self.action_space = _action_space(parameter_bounds)
         self._parameter_bounds = parameter_bounds

@@ -7,9 +7,9 @@ from types import MappingProxyType
 
 import numpy as np
 
+from nodeq_envs.arguments import checked_integer
 from nodeq_envs.canvas import Canvas
 from nodeq_envs.parametrized.arena import draw_arena
-from nodeq_envs.parametrized.arguments import checked_integer
 from nodeq_envs.parametrized.base import (
     SYMMETRIC,
     UNBOUNDED,

@@ -8,8 +8,8 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nodeq_envs.arguments import checked_integer, checked_positive
 from nodeq_envs.canvas import AMBER, BLUE, GREY, INK, WHITE, Canvas, faded
-from nodeq_envs.parametrized.arguments import checked_integer, checked_positive
 from nodeq_envs.parametrized.base import (
     SYMMETRIC,
     UNIT,

@@ -13,6 +13,9 @@ from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.options import is_plain, plain
 from rllib_nodeq.run_folder import RunFolder
 
+# What gives stored weights and replay their meaning, and so cannot change on resuming.
+_FIXED = ("env", "env_config", "algorithm", "model", "hidden", "levels", "parameter_map")
+
 
 def train(
     config: Any,
@@ -24,7 +27,7 @@ def train(
     """Train up to `config.total_steps`, keeping checkpoints, metrics and the policy in `folder`.
 
     Args:
-        config: A `NodeQConfig`.
+        config: A `NodeQConfig`, an `ImitationConfig` or a `ReinforcementConfig`.
         folder: A new or empty folder, unless `resume`.
         resume: Go on from the last whole checkpoint there.
         on_result: Called with each iteration's metrics, by their names in `progress.csv`.
@@ -78,9 +81,8 @@ def claim(
         run.require_unused()
         return run.locked()
     stored, given = run.read_config(), json.loads(json.dumps(describe(config), default=plain))
-    for name in ("env", "env_config"):
-        if stored[name] != given[name]:
-            raise NodeQError(
-                f"{run.path} was trained with {name} {stored[name]!r}, not {given[name]!r}."
-            )
+    for name in _FIXED:
+        old, new = ((each | each["settings"]).get(name) for each in (stored, given))
+        if old != new:
+            raise NodeQError(f"{run.path} was trained with {name} {old!r}, not {new!r}.")
     return run.locked()

@@ -60,9 +60,7 @@ class NodeQ(VersionedAlgorithm):
 
     def setup(self, config: NodeQConfig) -> None:
         """Build runners, learners and replay."""
-        if ray.util.get_current_placement_group() is None:
-            runtime.require_resources(config.actor_resources())
-            runtime.warn_if_waiting(config.actor_resources())
+        runtime.require_room(config)
         # Threads slow small networks down, and would take cores that Ray gives to others.
         torch.set_num_threads(max(1, int(config.num_cpus_for_main_process)))
         super().setup(config)
@@ -71,6 +69,8 @@ class NodeQ(VersionedAlgorithm):
         capacity = replay_capacity(networks.values(), self._options)
         self._experience = {name: Experience(each, capacity) for name, each in networks.items()}
         fragment = self.config.num_envs_per_env_runner * self.config.rollout_fragment_length
+        runners = max(1, self.config.num_env_runners)
+        self._parallel_episodes = runners * self.config.num_envs_per_env_runner
         self._sampler = Sampler(self.env_runner_group, fragment)
         self._rng = np.random.default_rng(self.config.seed)
         self._progress = Progress(self.config.metrics_num_episodes_for_smoothing)
@@ -164,6 +164,7 @@ class NodeQ(VersionedAlgorithm):
                     batch=MultiAgentBatch(batches, env_steps=due),
                     timesteps={names.NUM_ENV_STEPS_SAMPLED_LIFETIME: self.steps},
                     scales=scales,
+                    episode_length=self._progress.episode_length(self._parallel_episodes),
                     return_state=True,
                 )
             except ray.exceptions.RayTaskError as error:

@@ -1,6 +1,5 @@
 """From a config to its environment, and from that environment's agents to policies."""
 
-import contextlib
 import inspect
 import pkgutil
 import re
@@ -12,7 +11,6 @@ from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
 from rllib_nodeq.algorithms import private
-from rllib_nodeq.algorithms.nodeq.experience import replay_capacity
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.options import is_plain
 from rllib_nodeq.rollouts.adapters import Adapter, Agent, adapt
@@ -55,16 +53,6 @@ def portable_name(config: Any) -> str | None:
     return (
         config.env if _rllib_creator(config.env) is None and is_plain(config.env_config) else None
     )
-
-
-def rehearse(config: Any) -> None:
-    """Build the environment and the networks once, to find bad input before Ray starts."""
-    env = open_environment(config)
-    with contextlib.closing(env.env):
-        spec = config.get_multi_rl_module_spec(
-            spaces=Assignment(config, env).spaces, inference_only=True
-        )
-    replay_capacity([module.network for module in spec.build().values()], config.options)
 
 
 class Assignment:

@@ -1,5 +1,6 @@
 """The configuration of the NodeQ algorithm."""
 
+import contextlib
 import inspect
 from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeVar
@@ -11,7 +12,9 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.policy.policy import PolicySpec
 
+from rllib_nodeq.algorithms.nodeq.assignment import Assignment, open_environment
 from rllib_nodeq.algorithms.nodeq.env_runner import NodeQEnvRunner
+from rllib_nodeq.algorithms.nodeq.experience import replay_capacity
 from rllib_nodeq.algorithms.nodeq.learner import NodeQLearner
 from rllib_nodeq.algorithms.nodeq.module import NodeQModule
 from rllib_nodeq.algorithms.nodeq.options import AlgorithmOptions
@@ -129,18 +132,14 @@ class NodeQConfig(AlgorithmConfig):
             )
         super().validate()
 
-    def actor_resources(self) -> dict[str, float]:
-        """Return what the remote env runners and learners need in all, outside Tune."""
-        runners = self.num_env_runners + self.evaluation_num_env_runners
-        learner_cpus = self.num_cpus_per_learner
-        if learner_cpus == "auto":
-            learner_cpus = 0 if self.num_gpus_per_learner else 1
-        learner_gpus = max(1, self.num_learners) * self.num_gpus_per_learner
-        return {
-            "CPU": runners * self.num_cpus_per_env_runner + self.num_learners * learner_cpus,
-            "GPU": runners * self.num_gpus_per_env_runner + learner_gpus,
-            **{name: runners * each for name, each in self.custom_resources_per_env_runner.items()},
-        }
+    def rehearse(self) -> None:
+        """Build the environment and the networks once, to find bad input before Ray starts."""
+        self.validate()
+        env = open_environment(self)
+        with contextlib.closing(env.env):
+            spaces = Assignment(self, env).spaces
+        modules = self.get_multi_rl_module_spec(spaces=spaces, inference_only=True).build()
+        replay_capacity([module.network for module in modules.values()], self.options)
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
         """Return the spec of a `NodeQModule`."""

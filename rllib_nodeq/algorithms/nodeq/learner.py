@@ -50,6 +50,7 @@ class NodeQLearner(TorchLearner):
         training_data: Any,
         timesteps: Mapping[str, int],
         scales: Mapping[str, Scales],
+        episode_length: float,
         return_state: bool = False,
     ) -> dict[str, Any]:
         """Take a gradient step for every minibatch of each module's columns.
@@ -59,14 +60,15 @@ class NodeQLearner(TorchLearner):
         """
         step, statistics = timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME], {}
         for module_id, columns in training_data.batch.policy_batches.items():
-            trainer, lr = self._trainers[module_id], self._options[module_id].learning_rate(step)
+            trainer, options = self._trainers[module_id], self._options[module_id]
+            lr, action_gap = options.learning_rate(step), options.action_gap_for(episode_length)
             trainer.online.normalizer.load(scales[module_id])
             # Arrays from Ray's object store are read-only, which torch does not support.
             batch = {
                 name: torch.from_numpy(np.require(values, requirements="W")).to(self.device)
                 for name, values in columns.items()
             }
-            means = trainer.train(batch, batch.pop("noise"), lr)
+            means = trainer.train(batch, batch.pop("noise"), lr, action_gap)
             statistics[module_id] = {name: float(mean) for name, mean in means.items()}
             # Gradients are shared, so with several learners all of them stop together.
             if not math.isfinite(statistics[module_id]["grad_norm"]):
@@ -74,7 +76,7 @@ class NodeQLearner(TorchLearner):
                     f"The loss of {module_id} or its gradient became NaN or infinite near step "
                     f"{step:,}, from finite data. Lower lr, or check a custom encoder or field."
                 )
-            statistics[module_id]["learning_rate"] = lr
+            statistics[module_id] |= {"learning_rate": lr, "action_gap": action_gap}
         weights = self.module.get_state(inference_only=True) if return_state else None
         return {STATISTICS: statistics, COMPONENT_RL_MODULE: weights}
 

@@ -61,6 +61,10 @@ class Progress:
         self._this_iteration[names.ENV_RUNNER_RESULTS, names.NUM_ENV_STEPS_SAMPLED] += steps
         self._this_iteration[names.ENV_RUNNER_RESULTS, names.NUM_EPISODES] += len(outcomes)
 
+    def episode_length(self, running: int) -> float:
+        """Return the steps per episode so far, counting `running` ones that have not ended."""
+        return self.steps / (self._episodes + running)
+
     @contextlib.contextmanager
     def timing(self, phase: str) -> Iterator[None]:
         """Add the block's duration to this iteration's `timers/{phase}_seconds`."""

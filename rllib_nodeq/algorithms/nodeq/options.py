@@ -16,6 +16,8 @@ _EPSILON = [(0.0, 0.3), (0.2, 0.05), (1.0, 0.01)]
 _PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
 # A long run has data to spare, so by default it reuses each transition less.
 _DEFAULT_UPDATES = 15_000
+# In long episodes one decision changes the return by less than the network's errors.
+_LONG_EPISODE, _LONG_EPISODE_ACTION_GAP = 32, 0.8
 
 
 class AlgorithmOptions(TrainerOptions):
@@ -30,6 +32,7 @@ class AlgorithmOptions(TrainerOptions):
     gamma: float | None = Field(None, ge=0, le=1)
     discount_by_duration: bool | None = None
     n_step: int | None = Field(None, ge=1, le=1000)
+    action_gap: float | None = Field(None, ge=0, lt=1)
     replay_capacity: PositiveInt | None = None
     epsilon: Schedule | None = None
     parameter_noise: Schedule | None = None
@@ -59,6 +62,12 @@ class AlgorithmOptions(TrainerOptions):
         untrained = step < self.num_steps_sampled_before_learning_starts
         epsilon = 1.0 if untrained else epsilon
         return Exploration(epsilon, noise, self.shared_exploration, self.max_exploration_repeat)
+
+    def action_gap_for(self, episode_length: float) -> float:
+        """Return the strength of advantage learning, given the decisions in a mean episode."""
+        if self.action_gap is not None:
+            return self.action_gap
+        return _LONG_EPISODE_ACTION_GAP if episode_length > _LONG_EPISODE else 0.0
 
     def updates_due(self, step: int) -> int:
         """Return how many gradient steps in all should have followed `step` environment steps."""

@@ -51,9 +51,11 @@ class NodeQNetwork(nn.Module):
     for each choice, so that only the best choice's curve is solved.
 
     Observations are [B, size] rows from `self.observations`; Q is in units of
-    `self.normalizer.value_scale`.
+    `self.normalizer.value_scale`. Training may widen the gaps between actions' values by a factor
+    of `1 / (1 - self.action_gap)`.
     """
 
+    action_gap: Tensor
     levels: Tensor
     level_kinds: Tensor
     mask_columns: Tensor | None
@@ -88,6 +90,7 @@ class NodeQNetwork(nn.Module):
             tables[f"penalties_{points}"] = torch.where(off, -torch.inf, 0.0)
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
+        self.register_buffer("action_gap", torch.zeros(()))
 
         self.normalizer = Normalizer(self.observations.size, options.normalize_observations)
         self.encoder = _build_encoder(observation_space, options)

@@ -38,6 +38,18 @@ def td_target(
     return torch.addcmul(reward / online.normalizer.value_scale, discount, value)
 
 
+@torch.no_grad()
+def regret(network: NodeQNetwork, rows: Tensor, choice: Tensor, parameters: Tensor) -> Tensor:
+    """Return by how much the [B] given actions fall short of the best ones.
+
+    Taking a share of it from the target is advantage learning (Bellemare et al., 2016). The best
+    action and its value stay the same, and the gaps to the others widen, so that they stand out
+    from the network's errors when a single decision matters little.
+    """
+    best = network.select(rows, Detour(torch.zeros_like(parameters)))
+    return (best.q - network(rows, choice, parameters).q).clamp_(min=0)
+
+
 def td_loss(
     prediction: Solution, target: Tensor, solver_error_weight: float, weights: Tensor | None = None
 ) -> Tensor:

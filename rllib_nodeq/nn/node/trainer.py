@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, distributed, nn
 
 from rllib_nodeq.nn.node.network import NodeQNetwork
-from rllib_nodeq.nn.node.td import td_loss, td_target
+from rllib_nodeq.nn.node.td import regret, td_loss, td_target
 from rllib_nodeq.options import Options
 
 # Targets for this many minibatches are computed together: they barely move in between.
@@ -59,7 +59,9 @@ class QTrainer:
             self._td_target = torch.compile(td_target, dynamic=False)
         self.optimizer = torch.optim.Adam([self.weights], fused=not self.weights.is_meta)
 
-    def train(self, batch: Mapping[str, Tensor], noise: Tensor, lr: float) -> dict[str, Tensor]:
+    def train(
+        self, batch: Mapping[str, Tensor], noise: Tensor, lr: float, action_gap: float = 0.0
+    ) -> dict[str, Tensor]:
         """Take one step for each minibatch in `batch`, and return mean statistics.
 
         Args:
@@ -67,7 +69,9 @@ class QTrainer:
                 each of N rows, a multiple of the batch size.
             noise: [N, D] standard normal numbers.
             lr: The learning rate.
+            action_gap: The share of each action's `regret` to take from its target.
         """
+        self.online.action_gap.fill_(action_gap)
         self.optimizer.param_groups[0]["lr"] = lr
         for mine, theirs in zip(self.target.buffers(), self.online.buffers(), strict=True):
             mine.copy_(theirs)
@@ -77,7 +81,10 @@ class QTrainer:
             group = slice(start, start + size * _TARGET_GROUP)
             outcome = {name: batch[name][group] for name in ("reward", "discount", "next_rows")}
             targets = self._td_target(self.online, self.target, noise=noise[group], **outcome)
-            inputs = [batch[name][group].split(size) for name in ("rows", "choice", "parameters")]
+            taken = [batch[name][group] for name in ("rows", "choice", "parameters")]
+            if action_gap:
+                targets -= action_gap * regret(self.target, *taken)
+            inputs = [column.split(size) for column in taken]
             self.online.encoder.train()
             records += [
                 self._step(*each) for each in zip(*inputs, targets.split(size), strict=True)

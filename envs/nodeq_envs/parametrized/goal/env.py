@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from nodeq_envs.arguments import checked_flag
 from nodeq_envs.canvas import Canvas
-from nodeq_envs.parametrized.arguments import checked_flag
 from nodeq_envs.parametrized.base import (
     SYMMETRIC,
     UNBOUNDED,

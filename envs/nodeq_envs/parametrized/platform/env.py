@@ -5,8 +5,8 @@ from types import MappingProxyType
 
 import numpy as np
 
+from nodeq_envs.arguments import checked_flag
 from nodeq_envs.canvas import Canvas
-from nodeq_envs.parametrized.arguments import checked_flag
 from nodeq_envs.parametrized.base import UNIT, Observation, Outcome, ParametrizedEnv, task_metadata
 from nodeq_envs.parametrized.platform import physics
 from nodeq_envs.parametrized.platform.drawing import draw_platform

@@ -2,8 +2,11 @@
 
 import math
 from numbers import Integral, Real
+from typing import TypeVar
 
 import numpy as np
+
+_Option = TypeVar("_Option")
 
 
 def is_finite_number(value: object) -> bool:
@@ -30,3 +33,10 @@ def checked_positive(name: str, value: float) -> float:
     if not is_finite_number(value) or value <= 0:
         raise ValueError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
+
+
+def checked_option(name: str, value: _Option, options: tuple[_Option, ...]) -> _Option:
+    """Return an argument that is one of a few options."""
+    if value not in options:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}.")
+    return value

@@ -1,0 +1,1 @@
+"""Path planning on grids: the rules, map generators, map files and the environment."""

@@ -1,0 +1,1 @@
+"""Planning models in RLlib: their module, imitation, and reinforcement by stock algorithms."""

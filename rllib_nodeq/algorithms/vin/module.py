@@ -1,0 +1,109 @@
+"""The planning models as an RLModule."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from ray.rllib.algorithms.dqn.default_dqn_rl_module import (
+    QF_NEXT_PREDS,
+    QF_PREDS,
+    QF_TARGET_NEXT_PREDS,
+)
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import Tensor
+
+from rllib_nodeq.algorithms.nodeq.options import interpolate
+from rllib_nodeq.nn.vin import GridTask, PlannerOptions, SharedPlans, build_planner
+from rllib_nodeq.nn.vin.critic import Critic
+
+
+class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
+    """A `Planner` and a `Critic`, for stock PPO and DQN and for imitation.
+
+    `model_config` takes the fields of `PlannerOptions`. Rows of a batch that share a map and a
+    goal share one plan, and an env runner keeps its plans until it gets new weights.
+    """
+
+    def setup(self) -> None:
+        """Build the networks."""
+        settings = self.model_config or {}
+        task = GridTask.of(self.observation_space, self.action_space)
+        self.planner = planner = build_planner(task, PlannerOptions.among(settings))
+        self.critic = Critic(task.moves)
+        self._epsilon = settings.get("epsilon")  # DQN's config adds it; no other does.
+        self._exploring = SharedPlans(planner, planner.survey, keep=True)
+        self._greedy = SharedPlans(planner, planner.plan, keep=True)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Load weights, and forget what the old ones planned."""
+        super().set_state(state)
+        self._forget()
+
+    def _forget(self) -> None:
+        self._exploring.clear()
+        self._greedy.clear()
+
+    def _scores(self, observations: Mapping[str, Tensor], planner: Any = None) -> Tensor:
+        planner = planner or self.planner
+        return SharedPlans(planner, planner.survey, keep=False).scores(observations)
+
+    @torch.no_grad()
+    def _forward_inference(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        return {Columns.ACTIONS: self._greedy.scores(batch[Columns.OBS]).argmax(dim=1)}
+
+    @torch.no_grad()
+    def _forward_exploration(
+        self, batch: dict[str, Any], t: int = 0, **kwargs: Any
+    ) -> dict[str, Any]:
+        scores = self._exploring.scores(batch[Columns.OBS])
+        if self._epsilon is None:
+            return {Columns.ACTION_DIST_INPUTS: scores}
+        best = scores.argmax(dim=1)
+        explores = torch.rand(len(best), device=best.device) < interpolate(self._epsilon, t)
+        return {
+            Columns.ACTIONS: torch.where(explores, torch.randint_like(best, scores.shape[1]), best)
+        }
+
+    def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        self._forget()
+        if "supervised" in batch:
+            queries = batch["supervised"].nonzero()
+            shown = batch["moves"].movedim(1, 3)[batch["supervised"]]
+            problems = (batch["maps"].float(), batch["goals"].long())
+            return {"imitation_loss": self.planner.imitation_loss(*problems, queries, shown)}
+        if self._epsilon is None:
+            scores = self._scores(batch[Columns.OBS])
+            return {Columns.ACTION_DIST_INPUTS: scores, Columns.EMBEDDINGS: scores}
+        now, following = batch[Columns.OBS], batch[Columns.NEXT_OBS]
+        both = {Columns.OBS: {key: torch.cat([now[key], following[key]]) for key in now}}
+        q, next_q = self.compute_q_values(both)[QF_PREDS].chunk(2)
+        target = self.forward_target({Columns.OBS: following})[QF_PREDS]
+        return {QF_PREDS: q, QF_NEXT_PREDS: next_q, QF_TARGET_NEXT_PREDS: target}
+
+    def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
+        """Return the [N] values of the batch's states."""
+        if embeddings is None:
+            with torch.no_grad():
+                embeddings = self._scores(batch[Columns.OBS])
+        return self.critic.value(embeddings)
+
+    def compute_q_values(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """Return the [N, A] Q, in units of reward."""
+        return {QF_PREDS: self.critic.q(self._scores(batch[Columns.OBS]))}
+
+    def make_target_networks(self) -> None:
+        """Add the slow copies that DQN needs."""
+        self.target_planner = copy.deepcopy(self.planner).requires_grad_(False)
+        self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
+
+    def get_target_network_pairs(self) -> list[tuple[Any, Any]]:
+        """Return each network with its slow copy."""
+        return [(self.planner, self.target_planner), (self.critic, self.target_critic)]
+
+    def forward_target(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """Return the slow copies' [N, A] Q."""
+        scores = self._scores(batch[Columns.OBS], self.target_planner)
+        return {QF_PREDS: self.target_critic.q(scores)}

@@ -1,0 +1,91 @@
+"""What every grid model offers: work done once for a map, and a look-up for each cell."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.spaces.observations import PLANNING_KEYS, has_planning_keys
+
+
+class GridTask(NamedTuple):
+    """The sizes that a model is built for. Only the reactive ones are tied to `shape`."""
+
+    channels: int
+    moves: int
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, observation_space: spaces.Space, action_space: spaces.Space) -> "GridTask":
+        """Read the sizes off an environment's spaces."""
+        if isinstance(observation_space, spaces.Dict) and has_planning_keys(observation_space):
+            picture, goal, position = (observation_space[key].shape or () for key in PLANNING_KEYS)
+            has_moves = action_space in (spaces.Discrete(4), spaces.Discrete(8))
+            if len(picture) == 3 and goal == position == (2,) and has_moves:
+                return cls(picture[0], spaces.flatdim(action_space), (picture[1], picture[2]))
+        raise NodeQError(
+            "A planning model needs a Dict observation of map [C, H, W], goal [2] and position "
+            "[2], and Discrete(4) or Discrete(8) moves, as nodeq/GridWorld-v0 has."
+        )
+
+
+class Planner(nn.Module):
+    """Scores the A moves in any cell of a map. Their softmax is the policy."""
+
+    #: How many cells of a map to supervise at a time; None for all, where they cost nothing more.
+    cells_per_map: int | None = None
+
+    def __init__(self, task: GridTask) -> None:
+        super().__init__()
+        self.task = task
+
+    def survey(self, maps: Tensor, goals: Tensor) -> Tensor:
+        """[M, C, H, W] maps and [M, 2] goals -> [M, F, H, W], whatever the agent's cell."""
+        raise NotImplementedError
+
+    def plan(self, maps: Tensor, goals: Tensor) -> Tensor:
+        """Like `survey`, for greedy acting."""
+        return self.survey(maps, goals)
+
+    def attend(self, surveys: Tensor, queries: Tensor) -> Tensor:
+        """[M, F, H, W] surveys and [N, 3] (map, row, column) -> [N, A] scores."""
+        index, row, column = queries.unbind(dim=1)
+        return surveys[index, :, row, column]
+
+    def forward(self, maps: Tensor, goals: Tensor, queries: Tensor) -> Tensor:
+        """Return the [N, A] scores of `queries`, surveying each map once."""
+        return self.attend(self.survey(maps, goals), queries)
+
+    def compass(self, survey: Tensor) -> Callable[[tuple[int, int]], int]:
+        """Return a function from a (row, column) of one map's survey to its best move."""
+        return torch.inference_mode()(
+            lambda cell: int(self.attend(survey, torch.tensor([[0, *cell]])).argmax())
+        )
+
+    def imitation_loss(self, maps: Tensor, goals: Tensor, queries: Tensor, shown: Tensor) -> Tensor:
+        """Return the divergence from an even choice among each query's [N, A] `shown` moves.
+
+        Asking for equal scores where moves tie makes the learned costs add up exactly.
+        """
+        even = shown / shown.sum(dim=1, keepdim=True)
+        log_policy = self(maps, goals, queries).log_softmax(dim=1)
+        return nn.functional.kl_div(log_policy, even, reduction="batchmean")
+
+    def explain(self, maps: Tensor, goals: Tensor) -> dict[str, Tensor]:
+        """Return the model's [M, H, W] reward and value, if it has them."""
+        return {}
+
+
+def marks(cells: Tensor, like: Tensor) -> Tensor:
+    """Return [M, 1, H, W] zeros, shaped after `like`, with a one at each of [M, 2] cells."""
+    planes = like.new_zeros(len(cells), 1, *like.shape[2:])
+    planes[torch.arange(len(cells)), 0, cells[:, 0], cells[:, 1]] = 1
+    return planes
+
+
+def with_goal(maps: Tensor, goals: Tensor) -> Tensor:
+    """Return [M, C + 1, H, W] inputs. The goal's mark is 10, as in the authors' data."""
+    return torch.cat([maps, 10 * marks(goals, maps)], dim=1)

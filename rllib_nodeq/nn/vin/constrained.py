@@ -1,0 +1,110 @@
+"""A VIN whose reward and transitions form a true MDP, so that it plans on maps of any size."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from nodeq_envs.planning.grid import OFFSETS
+from rllib_nodeq.nn.vin.base import GridTask, Planner, marks
+from rllib_nodeq.nn.vin.convergence import converge
+from rllib_nodeq.nn.vin.iteration import iterate, point_kernels
+
+_INITIAL_CERTAINTY = 6.0  # The logit of an action's own offset.
+# Most moves that a demonstration leaves out were possible, so each is weak evidence.
+_WEIGHT_OF_ABSENCE = 0.002
+
+
+class ConstrainedVIN(Planner):
+    """f_R gives each action in each cell a positive cost and a chance of being available.
+
+    f_P gives each action a probability distribution over the 3 x 3 neighbours, started at its own
+    offset. The goal is absorbing, and f_R does not see it. Training differentiates `steps` rounds
+    of value iteration. Acting takes the most likely MDP, in which an action is available or not
+    and has one outcome, and iterates until nothing changes.
+
+    Args:
+        task: The sizes.
+        hidden: The number of features of a cell.
+        steps: The rounds that gradients pass through.
+    """
+
+    def __init__(self, task: GridTask, hidden: int = 8, steps: int = 8) -> None:
+        super().__init__(task)
+        self.steps = steps
+        self.log_cost, self.availability = (_local_network(task, hidden) for _ in range(2))
+        self.transitions = nn.Parameter(_INITIAL_CERTAINTY * point_kernels(OFFSETS[: task.moves]))
+        self.log_sharpness = nn.Parameter(torch.zeros(()))
+
+    def costs(self, maps: Tensor) -> Tensor:
+        """[M, C, H, W] maps -> [M, A, H, W] positive costs."""
+        return self.log_cost(maps).clamp(-5, 10).exp()
+
+    def offsets(self) -> Tensor:
+        """Return each action's most likely [A, 2] change of row and column."""
+        mode = self.transitions.flatten(1).argmax(dim=1)
+        return torch.stack([mode // 3, mode % 3], dim=1) - 1
+
+    def survey(self, maps: Tensor, goals: Tensor) -> Tensor:
+        """Return [M, A, H, W] sharpened Q under the uncertain transitions."""
+        costs = self.costs(maps)
+        # Starting near the fixed point lets a few rounds serve a map of any size.
+        start = converge(costs, self.offsets(), goals)
+        # Values count up from that of being lost, which is also the 0 that lies off the map.
+        prize = 1 - start.nan_to_num(neginf=0).amin(dim=(1, 2), keepdim=True)
+        # One more action ends the episode: at the goal with the prize, and elsewhere lost.
+        rewards = torch.cat([-costs, marks(goals, maps) * prize[:, None]], dim=1)
+        kernels = self.transitions.flatten(1).softmax(dim=1).view(-1, 3, 3)
+        kernels = nn.functional.pad(kernels, (0, 0, 0, 0, 0, 1))
+        q = iterate(rewards, kernels, self.steps, (start + prize).clamp(min=0))
+        return (q[:, :-1] - prize[:, None]) * self.log_sharpness.exp()
+
+    def plan(self, maps: Tensor, goals: Tensor) -> Tensor:
+        """Return [M, A, H, W] converged Q: minus infinity for a move that leads nowhere."""
+        costs, values = self._solve(maps, goals)
+        padded, (height, width) = (
+            nn.functional.pad(values, (1,) * 4, value=-torch.inf),
+            maps.shape[2:],
+        )
+        following = [
+            padded[:, row : row + height, column : column + width]
+            for row, column in (self.offsets() + 1).tolist()
+        ]
+        return (torch.stack(following, dim=1) - costs) * self.log_sharpness.exp()
+
+    def compass(self, survey: Tensor) -> Callable[[tuple[int, int]], int]:
+        """Read the scores as an array, which is far quicker along a long path."""
+        scores = survey[0].cpu().numpy()
+        return lambda cell: int(scores[:, cell[0], cell[1]].argmax())
+
+    def imitation_loss(self, maps: Tensor, goals: Tensor, queries: Tensor, shown: Tensor) -> Tensor:
+        """Also make a move unavailable in surroundings where demonstrations never take it.
+
+        A wall that is merely costly is crossed once the detour is longer than any in training.
+        """
+        logits = self.attend(self.availability(maps), queries)
+        weights = torch.where(shown, 1.0, _WEIGHT_OF_ABSENCE)
+        loss = nn.functional.binary_cross_entropy_with_logits(logits, shown.to(logits), weights)
+        return loss + super().imitation_loss(maps, goals, queries, shown)
+
+    def explain(self, maps: Tensor, goals: Tensor) -> dict[str, Tensor]:
+        """Return the reward of the best move into each cell, and the converged value."""
+        costs, values = self._solve(maps, goals)
+        entering = [
+            cost.roll(offset, dims=(1, 2))
+            for cost, offset in zip(costs.unbind(dim=1), self.offsets().tolist(), strict=True)
+        ]
+        return {"reward": -torch.stack(entering).amin(dim=0), "value": values}
+
+    def _solve(self, maps: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
+        costs = self.costs(maps).masked_fill_(self.availability(maps) < 0, torch.inf)
+        return costs, converge(costs, self.offsets(), goals)
+
+
+def _local_network(task: GridTask, hidden: int) -> nn.Module:
+    """Features of each cell, then a number for each move from its 3 x 3 cells, at first 0."""
+    # A map's edge must not look like a kind of cell that training never showed.
+    output = nn.Conv2d(hidden, task.moves, 3, padding=1, padding_mode="replicate")
+    for parameter in output.parameters():
+        nn.init.zeros_(parameter)
+    return nn.Sequential(nn.Conv2d(task.channels, hidden, 1), nn.Tanh(), output)

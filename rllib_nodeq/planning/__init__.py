@@ -1,0 +1,1 @@
+"""Running and scoring planning models, and their demonstrations. Nothing here imports Ray."""
