@@ -16,7 +16,7 @@ from rllib_nodeq.files import atomically, read_json, writing
 from rllib_nodeq.options import plain
 
 STEPS = "num_env_steps_sampled_lifetime"
-STEPS_THIS_ITERATION = "env_runners/num_env_steps_sampled"
+SPEED = "steps_per_second"
 RETURN = "env_runners/episode_return_mean"
 LOSS = "imitation_loss"
 

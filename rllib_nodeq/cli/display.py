@@ -10,7 +10,7 @@ from rich import progress
 from rich.console import Console
 from rich.table import Table
 
-from rllib_nodeq.run_folder import LOSS, RETURN, STEPS, STEPS_THIS_ITERATION
+from rllib_nodeq.run_folder import LOSS, RETURN, SPEED, STEPS
 
 _LOG_INTERVAL_SECONDS = 10
 
@@ -57,10 +57,9 @@ def training_progress(total_steps: int) -> Iterator[Callable[[Mapping[str, Any]]
 
         def show(row: Mapping[str, Any]) -> None:
             nonlocal logged_at
-            speed = row.get(STEPS_THIS_ITERATION, 0) / row["time_this_iter_s"]
             position = f"{row[STEPS]:,}/{total_steps:,} steps"
             name, key = ("loss", LOSS) if LOSS in row else ("return", RETURN)
-            status = f"{position}  {name} {row.get(key, math.nan):.4g}  {speed:,.0f} steps/s"
+            status = f"{position}  {name} {row.get(key, math.nan):.4g}  {row[SPEED]:,.0f} steps/s"
             bar.update(task, completed=row[STEPS], description=status)
             due = time.monotonic() - logged_at > _LOG_INTERVAL_SECONDS or row[STEPS] >= total_steps
             if due and not console.is_terminal:

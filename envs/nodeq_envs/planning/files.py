@@ -62,7 +62,7 @@ def read_scenario(path: Path, map_path: Path, blocked: NDArray[np.bool_]) -> lis
             ends = {"start": (int(x), int(y)), "goal": (int(goal_x), int(goal_y))}
         except ValueError:
             raise MapError(
-                f"{place}: expected bucket, map, width, height, start x and y, goal x and y, length."
+                f"{place}: expected bucket, map, width, height, start x y, goal x y, length."
             ) from None
         name = " ".join(words)
         other_map = f"{place}: this problem is for another map, {name}"

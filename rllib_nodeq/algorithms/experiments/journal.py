@@ -6,14 +6,14 @@ from typing import Any
 from ray.tune.utils import flatten_dict
 from tensorboardX import SummaryWriter
 
-from rllib_nodeq.run_folder import STEPS, RunFolder
+from rllib_nodeq.run_folder import SPEED, STEPS, RunFolder
 
 
 class Journal:
     """Writes `progress.csv` and TensorBoard events, forgetting whatever came after `step`."""
 
     def __init__(self, run: RunFolder, step: int) -> None:
-        self._run = run
+        self._run, self._step = run, step
         kept = [row for row in run.read_progress() if int(row[STEPS]) <= step]
         self._columns = run.write_progress(kept)
         self._events = SummaryWriter(str(run.path), purge_step=step + 1)
@@ -23,6 +23,7 @@ class Journal:
         flat = flatten_dict({name: value for name, value in result.items() if name != "config"})
         row = {name: value for name, value in flat.items() if isinstance(value, int | float)}
         row[STEPS] = int(row[STEPS])
+        row[SPEED], self._step = (row[STEPS] - self._step) / row["time_this_iter_s"], row[STEPS]
         self._columns = self._run.append_progress(row, self._columns)
         for name, value in row.items():
             if value == value:  # TensorBoard warns of every NaN.

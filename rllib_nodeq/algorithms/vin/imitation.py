@@ -20,7 +20,7 @@ from rllib_nodeq.algorithms.vin.module import VINModule
 from rllib_nodeq.errors import NodeQError, NonFiniteError
 from rllib_nodeq.nn.vin import GridTask
 from rllib_nodeq.planning import demonstrations
-from rllib_nodeq.run_folder import LOSS, STEPS, STEPS_THIS_ITERATION
+from rllib_nodeq.run_folder import LOSS, STEPS
 
 _DEFAULTS = {
     "vin": {"total_steps": 12_000, "lr": 0.02, "maps_per_batch": 8, "maps": 2000},
@@ -98,8 +98,10 @@ class Imitation(PlanningRun):
 
     def train(self) -> dict[str, Any]:
         """Take some gradient steps, and return their mean loss."""
-        started, first, options = time.perf_counter(), self.steps, self.options
-        last = min(first + _BATCHES_PER_ITERATION * options.maps_per_batch, options.total_steps)
+        started, options = time.perf_counter(), self.options
+        last = min(
+            self.steps + _BATCHES_PER_ITERATION * options.maps_per_batch, options.total_steps
+        )
         losses = []
         while self.steps < last or not losses:
             losses.append(self._update(min(options.maps_per_batch, last - self.steps or 1)))
@@ -107,7 +109,6 @@ class Imitation(PlanningRun):
             raise NonFiniteError(f"The loss became NaN or infinite by step {last:,}. Lower lr.")
         return {
             STEPS: self.steps,
-            STEPS_THIS_ITERATION: self.steps - first,
             LOSS: float(np.mean(losses)),
             "time_this_iter_s": time.perf_counter() - started,
         }

@@ -19,14 +19,14 @@ from rllib_nodeq.rollouts.environments import make_environment
 from rllib_nodeq.run_folder import STEPS
 
 _LEARNING_RATES = {"vin": 0.02, "cnn": 5e-4, "fcn": 5e-4}
-_PAPER_LEARNING_RATE = 0.003
+_PAPER_LEARNING_RATE, _FINAL_LR_FRACTION = 0.003, 0.05
 
 
 class ReinforcementOptions(PlanningOptions):
     """A step is one move in the environment."""
 
     algorithm: Literal["ppo", "dqn"] = "ppo"
-    total_steps: PositiveInt = 100_000
+    total_steps: PositiveInt = 60_000
     gamma: float = Field(0.9, ge=0, le=1)
     num_env_runners: NonNegativeInt = 0
     num_envs_per_env_runner: PositiveInt = 32
@@ -55,7 +55,8 @@ class ReinforcementConfig(PlanningConfig):
         tune.register_env(name, functools.partial(_create, self.env))
         config.environment(name, env_config=arguments, disable_env_checking=True)
         config.rl_module(rl_module_spec=self.module_spec())
-        config.training(lr=options.lr, gamma=options.gamma, grad_clip=1.0)
+        schedule = [[0, options.lr], [options.total_steps, _FINAL_LR_FRACTION * options.lr]]
+        config.training(lr=schedule, gamma=options.gamma, grad_clip=1.0)
         config.env_runners(
             num_env_runners=options.num_env_runners,
             num_envs_per_env_runner=options.num_envs_per_env_runner,
@@ -95,6 +96,7 @@ def _ppo(options: ReinforcementOptions) -> PPOConfig:
         lambda_=0.8,
         use_kl_loss=False,
         clip_param=0.2,
+        entropy_coeff=0.02,
     )
 
 

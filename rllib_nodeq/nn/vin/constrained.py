@@ -107,4 +107,5 @@ def _local_network(task: GridTask, hidden: int) -> nn.Module:
     output = nn.Conv2d(hidden, task.moves, 3, padding=1, padding_mode="replicate")
     for parameter in output.parameters():
         nn.init.zeros_(parameter)
-    return nn.Sequential(nn.Conv2d(task.channels, hidden, 1), nn.Tanh(), output)
+    # With a bias, every feature would repeat the output's own, and the costs' scale would run away.
+    return nn.Sequential(nn.Conv2d(task.channels, hidden, 1, bias=False), nn.Tanh(), output)

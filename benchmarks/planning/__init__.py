@@ -1,0 +1,1 @@
+"""Value Iteration Networks: success, transfer to large maps, reinforcement and speed."""

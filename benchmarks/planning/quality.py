@@ -1,0 +1,125 @@
+"""Final policies on maps that they never saw. Hyperparameters were chosen on seeds from 100 up."""
+
+import itertools
+import os
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+
+from nodeq_envs.planning import files
+from nodeq_envs.planning.gridworld import GridWorld
+from rllib_nodeq import ImitationConfig, PlanningPolicy, ReinforcementConfig, evaluate
+from rllib_nodeq.planning.routes import find_routes
+
+Rows = Iterator[dict[str, Any]]
+SEEDS = range(3)
+_PAPER_HIERARCHICAL_STEPS = {8: 4, 16: 10, 28: 16}
+
+
+def reference(name: str) -> Path:
+    if "NODEQ_REFERENCE_DATA" not in os.environ:
+        raise SystemExit(f"Set NODEQ_REFERENCE_DATA to a folder that holds {name}.")
+    return Path(os.environ["NODEQ_REFERENCE_DATA"], name)
+
+
+def trained(config: Any) -> tuple[PlanningPolicy, float]:
+    """Return the final policy, and the CPU seconds that it took, drawing the maps included."""
+    started = time.process_time()
+    run = config.build_algo()
+    while run.steps < run.options.total_steps:
+        run.train()
+    seconds, policy = time.process_time() - started, run.greedy_policy()
+    run.stop()
+    return policy, seconds
+
+
+class ReleasedMaps(GridWorld):
+    """The VIN authors' 1,000 test problems in turn, with their own paths as the labels."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        data = scipy.io.loadmat(reference("vin_gridworld") / f"gridworld_{size}_test.mat")
+        blocked = 1 - data["all_im_data"].reshape(-1, size, size).transpose(0, 2, 1)
+        self._problems = zip(blocked.astype(np.uint8), data["all_states_xy"].ravel(), strict=True)
+
+    def reset(self, **_: Any) -> Any:
+        blocked, path = next(self._problems)
+        path = path.astype(np.int64) - 1
+        start = {"map": blocked[None], "goal": path[-1], "position": path[0]}
+        result = super().reset(options={"start": start})
+        self.expert_path = list(map(tuple, path.tolist()))
+        return result
+
+
+def _columns(runs: list[tuple[dict[str, Any], float]]) -> dict[str, str]:
+    reports, seconds = zip(*runs, strict=True)
+
+    def mean(key: str) -> str:
+        return f"{np.mean([report.get(key, np.nan) for report in reports]):.3f}"
+
+    worst = min(reports, key=lambda report: report["success_rate"])
+    return {
+        "Success, %": " / ".join(f"{100 * report['success_rate']:.1f}" for report in reports),
+        "95% interval of the lowest": "{:.1f} to {:.1f}".format(
+            100 * worst["success_low"], 100 * worst["success_high"]
+        ),
+        "Loss": mean("prediction_loss"),
+        "Suboptimal moves": mean("suboptimal_move_rate"),
+        "Excess cost": mean("trajectory_difference"),
+        "Excess moves": mean("trajectory_difference_moves"),
+        "Training, s": f"{np.mean(seconds):.0f}",
+    }
+
+
+def released(models: list[str], seeds: Iterable[int]) -> Rows:
+    for model, size in itertools.product(models, (8, 16, 28)):
+        config = ImitationConfig().environment(env_config={"size": size}).set(model=model)
+        if model == "vin-hierarchical":
+            config.set(steps=_PAPER_HIERARCHICAL_STEPS[size])
+        runs = []
+        for seed in seeds:
+            policy, seconds = trained(config.set(seed=seed))
+            runs.append((evaluate(policy, env=ReleasedMaps, env_config={"size": size}), seconds))
+        yield {"Model": f"`{model}`", "Size": size} | _columns(runs)
+
+
+def movingai() -> Rows:
+    for seed in SEEDS:
+        config = ImitationConfig().environment(env_config={"corner_cutting": False})
+        policy, seconds = trained(config.set(seed=seed))
+        routes, started = [], time.process_time()
+        for path in sorted(reference("movingai").glob("*.map")):
+            blocked, scenario = files.read_map(path), path.with_name(f"{path.stem}-even-1.scen")
+            routes += find_routes(policy, blocked, files.read_scenario(scenario, path, blocked))
+        ratios = [route.length_ratio for route in routes if route.path]
+        yield {
+            "Seed": seed,
+            "Training, s": f"{seconds:.0f}",
+            "Solved": f"{len(ratios):,} of {len(routes):,}",
+            "Mean length ratio": f"{np.mean(ratios):.4f}",
+            "Worst ratio": f"{np.max(ratios):.4f}",
+            "Planning, s": f"{time.process_time() - started:.0f}",
+        }
+
+
+def terrain() -> Rows:
+    config = ImitationConfig().environment(env_config={"terrain_costs": [3, 8]})
+    untrained = [(config.set(seed=0).build_algo().greedy_policy(), 0.0)]
+    policies = [trained(config.set(seed=seed)) for seed in SEEDS]
+    for label, size, runs in (("no", 16, untrained), ("yes", 16, policies), ("yes", 64, policies)):
+        scored = [(evaluate(p, 500, env_config={"size": size}), seconds) for p, seconds in runs]
+        yield {"Trained": label, "Size": size} | _columns(scored)
+
+
+def reinforcement() -> Rows:
+    for algorithm, size, steps in (("ppo", 8, 60_000), ("ppo", 16, 60_000), ("dqn", 8, 15_000)):
+        config = ReinforcementConfig().environment(env_config={"size": size, "moves": 4})
+        runs = []
+        for seed in SEEDS:
+            policy, seconds = trained(config.set(algorithm=algorithm, total_steps=steps, seed=seed))
+            runs.append((evaluate(policy, seed=2000 + seed), seconds))
+        yield {"Algorithm": algorithm.upper(), "Size": size, "Steps": f"{steps:,}"} | _columns(runs)

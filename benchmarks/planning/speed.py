@@ -1,0 +1,71 @@
+"""Supervised states per second, and the time of one plan beside SciPy's Dijkstra."""
+
+import functools
+import itertools
+import statistics
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import nodeq_envs
+from benchmarks.planning.quality import Rows, trained
+from rllib_nodeq import ImitationConfig
+
+_SAMPLES_PER_BATCH = 128
+
+
+def _seconds(action: Callable[[], Any], repeats: int) -> float:
+    return statistics.median(timeit.repeat(action, number=1, repeat=repeats + 1)[1:])
+
+
+def _once_per_sample(run: Any) -> float:
+    """Return the states per second of a bare loop that plans a map for each sample."""
+    maps, goals, moves = (torch.from_numpy(each[:_SAMPLES_PER_BATCH]) for each in run.data)
+    cells = torch.stack([each.any(dim=0).nonzero()[0] for each in moves])
+    queries = torch.cat([torch.arange(len(cells))[:, None], cells], dim=1)
+    planner = run.get_module().planner
+    shown = moves.movedim(1, 3)[queries.unbind(dim=1)]
+    optimizer = torch.optim.Adam(planner.parameters())
+
+    def update() -> None:
+        optimizer.zero_grad()
+        planner.imitation_loss(maps.float(), goals, queries, shown).backward()
+        optimizer.step()
+
+    return len(cells) / _seconds(update, 5)
+
+
+def training() -> Rows:
+    for size in (16, 28):
+        rates = {}
+        for model in ("vin", "vin-paper"):
+            config = ImitationConfig().environment(env_config={"size": size})
+            run = config.set(model=model, maps=500).build_algo()
+            states = (
+                run.train()["num_env_steps_sampled_lifetime"] * run.data.moves.any(axis=1).sum()
+            )
+            rates[f"`{model}`"] = states / len(run.data.maps) / _seconds(run.train, 3)
+        baseline = _once_per_sample(run)
+        row = {"Size": size, "`vin-paper`, one plan a sample": f"{baseline:,.0f}"}
+        yield row | {name: f"{rate:,.0f} ({rate / baseline:.0f}x)" for name, rate in rates.items()}
+
+
+def planning() -> Rows:
+    rules = {"corner_cutting": False}
+    policy, _ = trained(ImitationConfig().environment(env_config=rules))
+    for layout, side in itertools.product(("maze", "obstacles"), (32, 128, 512, 1024)):
+        env = nodeq_envs.make("nodeq/GridWorld-v0", size=side, layout=layout, **rules)
+        observation, _ = env.reset(seed=0)
+        goal = tuple(observation["goal"])
+        ours = _seconds(functools.partial(policy.moves, observation["map"], goal), 5)
+        # Its graph is built already, while our time includes the network that makes the costs.
+        theirs = _seconds(functools.partial(env.unwrapped.grid.distances, goal), 5)
+        yield {
+            "Layout": layout,
+            "Side": side,
+            "`vin`, ms": f"{ours * 1e3:.2f}",
+            "Dijkstra, ms": f"{theirs * 1e3:.2f}",
+            "Ratio": f"{ours / theirs:.1f}",
+        }
