@@ -44,13 +44,13 @@ def _draw(policy: PlanningPolicy, observation: Mapping[str, Any], path: np.ndarr
     figure = Figure(figsize=(3.2 * (len(learned) + 2), 3.1), layout="constrained")
     first, *middle, last = panels = figure.subplots(1, len(learned) + 2)
     for axes, title in ((first, "map"), (last, "path")):
-        axes.imshow(picture, cmap="Greys")
+        axes.imshow(picture.numpy(), cmap="Greys")
         axes.set_title(title)
         axes.plot(*path[0, ::-1], "o", color="C0")
     last.plot(path[:, 1], path[:, 0], color="C0", linewidth=2)
     for axes, (name, values) in zip(middle, learned.items(), strict=True):
         axes.set(title=f"learned {name}", facecolor="black")  # Shows where a value is infinite.
-        figure.colorbar(axes.imshow(values[0]), shrink=0.8)
+        figure.colorbar(axes.imshow(values[0].numpy()), shrink=0.8)
     for axes in panels:
         axes.plot(goal[1], goal[0], "*", color="C3", markersize=12)
         axes.set(xticks=[], yticks=[])

@@ -44,6 +44,15 @@ def test_q_is_the_return_discounted_by_duration(build):
     assert q == pytest.approx(0.25 + 0.25**2, abs=0.02)
 
 
+def test_advantage_learning_leaves_reported_q_equal_to_the_return(build):
+    policy = trained(build(quick(action_gap=0.5, total_steps=4000, tau=0.1))).greedy_policy()
+    # The target is at 0.5, and the reward is 1 less the miss.
+    q = policy.q_values([5.5], 1, [[2], [5], [8]])
+    assert q == pytest.approx([0.7, 1, 0.7], abs=0.07)
+    policy.networks["default_policy"].action_gap.zero_()
+    assert policy.q_values([5.5], 1, [[2], [8]]) == pytest.approx([0.4, 0.4], abs=0.14)
+
+
 def test_seeded_runs_repeat(build):
     first, again, other = (weights(trained(build(quick(seed=seed)))) for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, again)

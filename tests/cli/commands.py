@@ -1,9 +1,16 @@
 """Running the real command line."""
 
+import contextlib
+import io
 import json
 import subprocess
 import sys
 import time
+from unittest import mock
+
+import pytest
+
+from rllib_nodeq import cli
 
 NODEQ = [sys.executable, "-m", "rllib_nodeq"]
 SMALL = ["--set", "width=32", "--set", "train_batch_size_per_learner=64"]
@@ -20,6 +27,27 @@ def succeeds(*arguments, **options):
     result = nodeq(*arguments, **options)
     assert result.returncode == 0, result.stderr
     return result
+
+
+def output_of(*arguments):
+    """Run a command in this process, which saves importing torch again."""
+    argv, output = ["nodeq", *map(str, arguments)], io.StringIO()
+    with (
+        mock.patch.multiple(sys, argv=argv, path=list(sys.path)),
+        contextlib.redirect_stdout(output),
+    ):
+        try:
+            cli.main()
+        except SystemExit as stop:
+            if stop.code:
+                raise
+    return output.getvalue()
+
+
+def error_of(*arguments):
+    with pytest.raises(SystemExit, match=r"^Error: [^\n]*$") as stop:
+        output_of(*arguments)
+    return stop.value.code
 
 
 def score(folder, **options):

@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from rllib_nodeq import cli
 from rllib_nodeq.run_folder import RETURN, STEPS, RunFolder
-from tests.cli.commands import NODEQ, SMALL, nodeq, score, succeeds, wait_for
+from tests.cli.commands import NODEQ, SMALL, error_of, nodeq, score, succeeds, wait_for
 
 AIM = "tests.tasks:Aim"
 
@@ -149,11 +148,8 @@ def test_bad_input_gets_one_line_before_ray_starts(tmp_path, monkeypatch, argume
     (tmp_path / "used").mkdir()
     (tmp_path / "used" / "config.json").write_text("{")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", ["nodeq", *arguments.split()])
     monkeypatch.setattr("rllib_nodeq.algorithms.runtime.start_ray", pytest.fail)
-    with pytest.raises(SystemExit) as exit_info:
-        cli.main()
-    assert re.fullmatch(f"Error: .*{message}.*", exit_info.value.code)
+    assert re.search(message, error_of(*arguments.split()))
     assert [path.name for path in tmp_path.iterdir()] == ["used"]
 
 

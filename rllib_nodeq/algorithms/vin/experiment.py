@@ -25,7 +25,7 @@ _STATE_FILE, _RLLIB_FOLDER = "nodeq.json", "rllib"
 
 
 class PlanningOptions(PlannerOptions):
-    """The settings of both ways to train. `docs/planning.md` explains each."""
+    """The settings of both ways to train. `docs/reference.md` explains each."""
 
     seed: NonNegativeInt = 0
     total_steps: PositiveInt

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+
+import nodeq_envs
+from nodeq_envs.planning.grid import OFFSETS
+from rllib_nodeq import ImitationConfig, NodeQError, evaluate, load_policy, train
+from tests.algorithms.helpers import trained
+
+SMALL = {"size": 10}
+
+
+def imitation(env_config=SMALL, **settings):
+    settings = {"total_steps": 5000, "maps": 500} | settings
+    return ImitationConfig().environment(env_config=env_config).set(**settings)
+
+
+def test_the_vin_fails_untrained_and_then_solves_far_larger_maps_optimally():
+    run, large = imitation().build_algo(), {"size": [41, 61], "layout": "maze"}
+    assert evaluate(run.greedy_policy(), 20, env_config=large)["success_rate"] < 0.2
+    report = evaluate(trained(run).greedy_policy(), 20, env_config=large)
+    assert (report["success_rate"], report["trajectory_difference"]) == (1, 0)
+    assert report["success_low"] == pytest.approx(0.025 ** (1 / 20))
+
+
+def test_the_vin_learns_what_each_kind_of_ground_costs():
+    run = imitation(SMALL | {"terrain_costs": [2, 5]}, total_steps=10_000).build_algo()
+    planner = trained(run).greedy_policy().planner
+    grounds = torch.tensor([[0.0, 0, 0], [0, 1, 0], [0, 0, 1]])[..., None, None]
+    costs = planner.costs(grounds.expand(3, 3, 3, 3))[:, :4, 1, 1].mean(dim=1).detach()
+    np.testing.assert_allclose(costs / costs[0], [1, 2, 5], rtol=0.15)
+
+
+@pytest.mark.parametrize(
+    ("model", "least"), [("vin-paper", 0.9), ("vin-hierarchical", 0.9), ("cnn", 0.5), ("fcn", 0.5)]
+)
+def test_the_papers_models_learn_and_load(tmp_path, model, least):
+    run = trained(imitation({"size": 8}, model=model, total_steps=2000).build_algo())
+    report = evaluate(load_policy(run.export_policy(tmp_path)), 100)
+    assert report == evaluate(run.greedy_policy(), 100)
+    assert report["success_rate"] > least
+
+
+def test_a_file_of_single_paths_is_enough(tmp_path):
+    env = nodeq_envs.make("nodeq/GridWorld-v0", **SMALL)
+    columns = {name: [] for name in ("maps", "goals", "map_index", "positions", "actions")}
+    for index in range(400):
+        observation, _ = env.reset(seed=index)
+        path = np.array(env.unwrapped.expert_path)
+        columns["maps"].append(observation["map"][0])
+        columns["goals"].append(observation["goal"])
+        columns["map_index"] += [index] * (len(path) - 1)
+        columns["positions"] += path[:-1].tolist()
+        columns["actions"] += [OFFSETS.index(tuple(step)) for step in np.diff(path, axis=0)]
+    np.savez(tmp_path / "paths.npz", **columns)
+    run = trained(imitation(demonstrations=str(tmp_path / "paths.npz")).build_algo())
+    assert evaluate(run.greedy_policy(), 100, env_config={"size": 20})["success_rate"] >= 0.97
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
+    config = imitation(total_steps=1200, maps=20, checkpoint_seconds=1e-6)
+
+    def crash(row):
+        if row["num_env_steps_sampled_lifetime"] == 800:
+            raise OSError
+
+    with pytest.raises(OSError, match=r"^$"):
+        train(config, tmp_path, on_result=crash)
+    train(config, tmp_path, resume=True)
+    unbroken = trained(config.build_algo()).greedy_policy().planner.state_dict()
+    torch.testing.assert_close(load_policy(tmp_path).planner.state_dict(), unbroken)
+
+
+def test_a_policy_is_not_scored_under_other_rules():
+    policy = imitation(maps=1).build_algo().greedy_policy()
+    with pytest.raises(NodeQError, match="trained for 8 moves with corner cutting"):
+        evaluate(policy, 1, env_config={"corner_cutting": False})

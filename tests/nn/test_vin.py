@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nodeq_envs.planning.grid import OFFSETS
+from rllib_nodeq import NodeQError
+from rllib_nodeq.nn.vin import GridTask, PlannerOptions, SharedPlans, build_planner
+from rllib_nodeq.nn.vin.convergence import converge
+from rllib_nodeq.nn.vin.iteration import iterate, point_kernels
+from rllib_nodeq.nn.vin.models import MODELS
+
+seeds, sides = st.integers(0, 10**6), st.integers(1, 6)
+
+
+def planner_of(model, shape=(7, 9), **sizes):
+    torch.manual_seed(0)
+    return build_planner(GridTask(1, 8, shape), PlannerOptions.parse({"model": model, **sizes}))
+
+
+def problems(count, shape=(7, 9)):
+    generator = torch.Generator().manual_seed(1)
+    maps = (torch.rand(count, 1, *shape, generator=generator) < 0.2).float()
+    return maps, torch.randint(5, (count, 2), generator=generator)
+
+
+@given(seeds, sides, sides, st.integers(1, 7))
+def test_the_block_is_tabular_value_iteration(seed, height, width, steps):
+    rng = np.random.default_rng(seed)
+    rewards = rng.normal(size=(2, 3, height, width))
+    kernels = 0.9 * rng.dirichlet(np.ones(9), 3).reshape(3, 3, 3)
+    cells = list(np.ndindex(height, width))
+    transitions = np.zeros((3, len(cells), len(cells)))
+    for origin, (row, column) in enumerate(cells):
+        for target, (r, c) in enumerate(cells):
+            if max(abs(r - row), abs(c - column)) <= 1:
+                transitions[:, origin, target] = kernels[:, r - row + 1, c - column + 1]
+
+    q = iterate(torch.tensor(rewards), torch.tensor(kernels), steps)
+    for table, result in zip(rewards.reshape(2, 3, -1), q, strict=True):
+        values = np.zeros(len(cells))
+        for _ in range(steps):
+            expected = table + transitions @ values
+            values = expected.max(axis=0)
+        np.testing.assert_allclose(result.flatten(1), expected, atol=1e-12)
+
+
+@given(seeds, sides, sides)
+def test_sweeping_only_changed_cells_equals_the_plain_iteration(seed, height, width):
+    rng = np.random.default_rng(seed)
+    costs = torch.tensor(rng.choice([0.5, 1, 7, np.inf], (2, 8, height, width)))
+    goals = torch.tensor(rng.integers([height, width], size=(2, 2)))
+    # Values count up from 0, that of leaving the map or giving up, to a prize at the goal.
+    prize, stop = 1000, torch.zeros(2, 1, height, width)
+    stop[[0, 1], 0, *goals.T] = prize
+    kernels = torch.cat([point_kernels(OFFSETS), torch.zeros(1, 3, 3)]).double()
+    plain = iterate(torch.cat([-costs, stop], dim=1), kernels, height * width + 1).amax(dim=1)
+    swept = converge(costs, torch.tensor(OFFSETS), goals)
+    assert torch.equal(swept, torch.where(plain > 0, plain - prize, -torch.inf))
+
+
+def test_the_papers_model_equals_its_layers_written_out():
+    planner = planner_of("vin-paper", steps=4)
+    [level], (maps, goals) = planner.levels, problems(2)
+    goal_plane = torch.zeros_like(maps)
+    goal_plane[[0, 1], 0, *goals.T] = 10
+    convolve = torch.nn.functional.conv2d
+    hidden = convolve(torch.cat([maps, goal_plane], 1), *level.hidden.parameters(), padding=1)
+    reward = convolve(hidden, level.output.view(1, -1, 1, 1))
+    kernels = torch.cat([level.reward_kernels, level.value_kernels[:, None]], dim=1)
+    values = torch.zeros_like(reward)
+    for _ in range(5):
+        q = convolve(torch.cat([reward, values], dim=1), kernels, padding=1)
+        values = q.amax(dim=1, keepdim=True)
+    torch.testing.assert_close(planner.survey(maps, goals), q)
+
+
+@pytest.mark.parametrize(
+    ("model", "sizes"), [*((name, {}) for name in MODELS), ("vin-hierarchical", {"levels": 4})]
+)
+def test_shared_plans_give_each_row_its_own_scores_and_every_weight_a_gradient(model, sizes):
+    planner, (maps, goals) = planner_of(model, **sizes), problems(3)
+    rows, positions = [0, 1, 0, 2, 1], torch.tensor([[1, 1], [2, 8], [6, 0], [3, 3], [0, 4]])
+    surveyed = []
+
+    def survey(maps, goals):
+        surveyed.append(len(maps))
+        return planner.survey(maps, goals)
+
+    plans = SharedPlans(planner, survey, keep=True)
+    batch = {"map": maps[rows], "goal": goals[rows], "position": positions}
+    queries = torch.cat([torch.arange(5)[:, None], positions], dim=1)
+    for _ in range(2):
+        expected = planner(maps[rows], goals[rows], queries)
+        torch.testing.assert_close(plans.scores(batch), expected, atol=1e-4, rtol=1e-4)
+    assert surveyed == [3]
+
+    shown = torch.eye(8, dtype=torch.bool)[:5]
+    planner.imitation_loss(maps[rows], goals[rows], queries, shown).backward()
+    assert all(each.grad is not None and each.grad.isfinite().all() for each in planner.parameters())
+
+
+def test_bad_models_and_sizes_are_refused():
+    with pytest.raises(NodeQError, match="Unknown model 'vim'"):
+        planner_of("vim")
+    with pytest.raises(NodeQError, match="no setting 'levels'"):
+        planner_of("vin", levels=2)
+    with pytest.raises(NodeQError, match="training size"):
+        planner_of("cnn").survey(*problems(1, (9, 9)))

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from nodeq_envs.planning.grid import Rules
+from rllib_nodeq import NodeQError
+from rllib_nodeq.planning.demonstrations import from_file
+
+WALLS = np.zeros((2, 3, 4))
+WALLS[1, 0, 1] = 1
+ARRAYS = {
+    "maps": WALLS,
+    "goals": [[2, 2], [0, 2]],
+    "map_index": [1, 1, 1],
+    "positions": [[0, 0], [1, 1], [0, 0]],
+    "actions": [6, 4, 1],
+}
+
+
+def read(folder, rules=None, **changes):
+    arrays = {name: value for name, value in (ARRAYS | changes).items() if value is not None}
+    np.savez(folder / "moves.npz", **arrays)
+    return from_file(folder / "moves.npz", 1, rules or Rules(), 8)
+
+
+def test_moves_gather_on_their_map_and_unused_maps_are_dropped(tmp_path):
+    data = read(tmp_path)
+    assert (data.maps.shape, data.goals.tolist()) == ((1, 1, 3, 4), [[0, 2]])
+    assert np.argwhere(data.moves[0]).tolist() == [[1, 0, 0], [4, 1, 1], [6, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"goals": None}, "needs the arrays"),
+        ({"actions": [6, 4, 8]}, r"actions\[2\] is 8"),
+        ({"actions": [6, 4, 1.5]}, "whole numbers"),
+        ({"positions": [[0, 0]]}, r"positions must have the shape \[3, 2\]"),
+        ({"maps": WALLS * np.nan}, "finite"),
+        ({"goals": [[0, 0], [0, 1]]}, "goal of map 1 is on a wall"),
+        ({"rules": Rules(8, corner_cutting=False)}, "is illegal under"),
+    ],
+)
+def test_faults_are_named(tmp_path, changes, message):
+    with pytest.raises(NodeQError, match=f"moves.npz.*{message}"):
+        read(tmp_path, **changes)
