@@ -1,4 +1,4 @@
-"""Environments with parametrized actions, for any reinforcement-learning library.
+"""Parametrized-action, delay and planning environments, for any reinforcement-learning library.
 
 Importing this package registers the ``nodeq/...`` ids with Gymnasium and does nothing else: a
 task's own module is loaded when the task is first made.
@@ -55,3 +55,7 @@ _register("CatchPoint-v0", "parametrized.point_mass:CatchPoint", horizon=25)
 _register("HardMove-v0", "parametrized.point_mass:HardMove", horizon=30)
 _register("Precision-v0", "parametrized.precision:Precision")
 _register("GridWorld-v0", "planning.gridworld:GridWorld")
+_register("MarsRover-v0", "planning.mars.env:MarsRover")
+_register("Navigation-v0", "planning.continuous.particle:Navigation")
+_register("ParametrizedNavigation-v0", "planning.continuous.robot:ParametrizedNavigation")
+_register("WebNav-v0", "planning.web.env:WebNav")

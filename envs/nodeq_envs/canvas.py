@@ -2,10 +2,16 @@
 
 import functools
 from collections.abc import Iterable
+from typing import TypeVar
 
+import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
+
+from nodeq_envs.arguments import checked_option
+
+_Observation, _Action = TypeVar("_Observation"), TypeVar("_Action")
 
 #: A position as ``x + y * 1j``, with y pointing up.
 Point = complex
@@ -96,3 +102,20 @@ class Canvas:
         left, bottom = self._pixel(corner)
         right, top = self._pixel(corner + size)
         return left, top, right, bottom
+
+
+class DrawnEnv(gymnasium.Env[_Observation, _Action]):
+    """A task whose ``render_mode`` is ``"rgb_array"`` or None."""
+
+    def __init__(self, render_mode: str | None) -> None:
+        self.render_mode = checked_option("render_mode", render_mode, ("rgb_array", None))
+
+    def render(self) -> Frame | None:  # type: ignore[override]
+        """Return a captioned picture of the present state."""
+        if self.render_mode is None:
+            gymnasium.logger.warn("Nothing to render: make the task with render_mode='rgb_array'.")
+            return None
+        return self._frame()
+
+    def _frame(self) -> Frame:
+        raise NotImplementedError

@@ -6,13 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
-from nodeq_envs.arguments import checked_option, is_finite_number
-from nodeq_envs.canvas import Canvas, Frame
+from nodeq_envs.arguments import is_finite_number
+from nodeq_envs.canvas import Canvas, DrawnEnv, Frame
 
 Interval = tuple[float, float]
 Observation = NDArray[np.float32]
@@ -39,7 +38,7 @@ def task_metadata(*choice_names: str, fps: int) -> dict[str, Any]:
     return {**metadata, "choice_names": choice_names} if choice_names else metadata
 
 
-class ParametrizedEnv(gymnasium.Env[Observation, Action], ABC):
+class ParametrizedEnv(DrawnEnv[Observation, Action], ABC):
     """A task with the action space ``Tuple(Discrete(K), Tuple(Box, ...))``, one Box per choice.
 
     Only the chosen Box is read. ``reset(options={"start": {...}})`` fixes any of the values named
@@ -62,9 +61,9 @@ class ParametrizedEnv(gymnasium.Env[Observation, Action], ABC):
         observation_bounds: Sequence[Interval],
         render_mode: str | None,
     ) -> None:
-        self.render_mode = checked_option("render_mode", render_mode, ("rgb_array", None))
+        super().__init__(render_mode)
         self.observation_space = _box(observation_bounds)
-        self.action_space = _action_space(parameter_bounds)
+        self.action_space = action_space(parameter_bounds)
         self._parameter_bounds = parameter_bounds
         self._last_decision: tuple[int, list[float], Outcome] | None = None
 
@@ -90,7 +89,7 @@ class ParametrizedEnv(gymnasium.Env[Observation, Action], ABC):
 
     def step(self, action: Action) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Play one decision. Horizons are left to Gymnasium's ``TimeLimit``."""
-        choice, parameters = self._read(action)
+        choice, parameters = read_action(action, self._parameter_bounds, self.clips_parameters)
         outcome = self._decide(choice, parameters)
         self._last_decision = (choice, parameters, outcome)
         info: dict[str, Any] = {"is_success": outcome.success}
@@ -98,11 +97,7 @@ class ParametrizedEnv(gymnasium.Env[Observation, Action], ABC):
             info["duration"] = outcome.duration
         return self._observe(), outcome.reward, outcome.terminated, False, info
 
-    def render(self) -> Frame | None:  # type: ignore[override]
-        """Return a picture of the present state, captioned with the decision that led to it."""
-        if self.render_mode is None:
-            gymnasium.logger.warn("Nothing to render: make the task with render_mode='rgb_array'.")
-            return None
+    def _frame(self) -> Frame:
         return self._draw().finish(self._caption())
 
     @abstractmethod
@@ -120,28 +115,6 @@ class ParametrizedEnv(gymnasium.Env[Observation, Action], ABC):
     @abstractmethod
     def _draw(self) -> Canvas:
         """Draw the state."""
-
-    def _read(self, action: Action) -> tuple[int, list[float]]:
-        """Return the choice and a copy of its parameters as Python floats."""
-        choice = int(action[0])
-        choices = len(self._parameter_bounds)
-        if not 0 <= choice < choices:
-            raise ValueError(f"The choice must be from 0 to {choices - 1}, not {choice}.")
-        bounds = self._parameter_bounds[choice]
-        given = np.asarray(action[1][choice], dtype=np.float64)
-        if given.shape != (len(bounds),):
-            raise ValueError(
-                f"Choice {choice} takes parameters of shape ({len(bounds)},), not {given.shape}."
-            )
-        parameters: list[float] = given.tolist()
-        for index, (low, high) in enumerate(bounds):
-            value = parameters[index]
-            if not low <= value <= high:
-                if not math.isfinite(value):
-                    raise ValueError(f"Parameters must be finite, but choice {choice} got {given}.")
-                if self.clips_parameters:
-                    parameters[index] = low if value < low else high
-        return choice, parameters
 
     def _checked_start(self, start: Mapping[str, float]) -> dict[str, float]:
         for name, value in start.items():
@@ -166,12 +139,38 @@ class ParametrizedEnv(gymnasium.Env[Observation, Action], ABC):
         return caption
 
 
+def read_action(
+    action: Action, parameter_bounds: Sequence[tuple[Interval, ...]], clip: bool = True
+) -> tuple[int, list[float]]:
+    """Return the choice and a copy of its parameters as Python floats."""
+    choice = int(action[0])
+    choices = len(parameter_bounds)
+    if not 0 <= choice < choices:
+        raise ValueError(f"The choice must be from 0 to {choices - 1}, not {choice}.")
+    bounds = parameter_bounds[choice]
+    given = np.asarray(action[1][choice], dtype=np.float64)
+    if given.shape != (len(bounds),):
+        raise ValueError(
+            f"Choice {choice} takes parameters of shape ({len(bounds)},), not {given.shape}."
+        )
+    parameters: list[float] = given.tolist()
+    for index, (low, high) in enumerate(bounds):
+        value = parameters[index]
+        if not low <= value <= high:
+            if not math.isfinite(value):
+                raise ValueError(f"Parameters must be finite, but choice {choice} got {given}.")
+            if clip:
+                parameters[index] = low if value < low else high
+    return choice, parameters
+
+
 def _box(bounds: Sequence[Interval]) -> spaces.Box:
     low, high = np.array(bounds, dtype=np.float32).reshape(-1, 2).T
     return spaces.Box(low, high, dtype=np.float32)
 
 
-def _action_space(parameter_bounds: Sequence[tuple[Interval, ...]]) -> spaces.Space[Any]:
+def action_space(parameter_bounds: Sequence[tuple[Interval, ...]]) -> spaces.Space[Any]:
+    """Return the space of a choice, and of one Box for each choice."""
     # Copying a Box is far quicker than building one, which matters with a thousand choices.
     templates = {bounds: _box(bounds) for bounds in set(parameter_bounds)}
     boxes = [copy.copy(templates[bounds]) for bounds in parameter_bounds]

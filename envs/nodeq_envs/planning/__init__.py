@@ -1,1 +1,1 @@
-"""Path planning on grids: the rules, map generators, map files and the environment."""
+"""Planning tasks: on grids, on pictures of terrain, in the plane and on a graph of links."""

@@ -1,32 +1,45 @@
 """A picture of a map and a path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageColor
 
-from nodeq_envs.canvas import AMBER, BLUE, GREEN, INK, PAPER, Canvas, Frame
-from nodeq_envs.planning.grid import Cell
+from nodeq_envs.canvas import AMBER, BLUE, GREEN, INK, PAPER, RED, Canvas, Point, faded
 
 _PIXELS = 384
 
 
-def draw(weights: NDArray[np.float64], goal: Cell, path: Sequence[Cell], caption: str) -> Frame:
-    """Draw walls dark, and ground the more amber the more it costs."""
-    height, width = weights.shape
-    blocked = np.isinf(weights)
-    ground = np.where(blocked, 1, weights)
-    tint = ((ground - ground.min()) / max(np.ptp(ground), 1e-9))[..., None]
-    paper, amber, ink = (np.array(ImageColor.getrgb(name)) for name in (PAPER, AMBER, INK))
-    colours = np.where(blocked[..., None], ink, paper + tint * (amber - paper))
+def point(position: Any, height: int) -> Point:
+    """Return the place on the canvas of a (row, column), whose whole numbers are cells' centres."""
+    return complex(position[1] + 0.5, height - position[0] - 0.5)
 
-    side = max(height, width)
+
+def draw(
+    weights: NDArray[np.float64],
+    goal: Any,
+    path: Iterable[Any],
+    photograph: NDArray[np.uint8] | None = None,
+    radius: float = 0.35,
+) -> Canvas:
+    """Draw walls dark and costly ground amber, or else walls in red over a grey `photograph`."""
+    height, width = weights.shape
+    blocked, side = np.isinf(weights), max(height, width)
     canvas = Canvas(0j, complex(side, height), _PIXELS)
-    canvas.raster(0j, complex(width, height), colours.astype(np.uint8))
-    target, *points = (complex(column + 0.5, height - row - 0.5) for row, column in (goal, *path))
-    radius = max(0.35, side / 100)
-    canvas.disc(target, radius * 1.2, GREEN)
+    if photograph is None:
+        ground = np.where(blocked, 1, weights)
+        tint = ((ground - ground.min()) / max(np.ptp(ground), 1e-9))[..., None]
+        paper, amber, ink = (np.array(ImageColor.getrgb(name)) for name in (PAPER, AMBER, INK))
+        colours = np.where(blocked[..., None], ink, paper + tint * (amber - paper))
+        canvas.raster(0j, complex(width, height), colours.astype(np.uint8))
+    else:
+        canvas.raster(0j, complex(width, height), np.dstack([photograph] * 3))
+        for cell in np.argwhere(blocked):
+            canvas.box(point(cell, height) - (0.5 + 0.5j), 1 + 1j, faded(RED, 0.25))
+    points, radius = [point(each, height) for each in path], max(radius, side / 100)
+    canvas.disc(point(goal, height), radius * 1.2, GREEN)
     canvas.line(points, BLUE)
     canvas.disc(points[-1], radius, BLUE)
-    return canvas.finish(caption)
+    return canvas

@@ -37,7 +37,10 @@ class Problem(NamedTuple):
 def read_map(path: Path) -> NDArray[np.bool_]:
     """Return the [H, W] blocked cells of a ``.map`` file or of an occupancy image."""
     is_image = path.suffix.lower() in Image.registered_extensions()
-    return _read_image(path) if is_image else _read_octile(path)
+    blocked = _read_image(path) if is_image else _read_octile(path)
+    if blocked.all():
+        raise MapError(f"{path} has no free cell. Those are dots in a .map, and white in an image.")
+    return blocked
 
 
 def free_cell(blocked: NDArray[np.bool_], x: int, y: int, name: str) -> Cell:
@@ -139,8 +142,6 @@ def _read_image(path: Path) -> NDArray[np.bool_]:
                 lightness = np.asarray(paper.convert("L")) / 255
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise MapError(f"Cannot read the image {path}: {error}") from None
-    if (lightness <= _LIGHTEST_OBSTACLE).all():
-        raise MapError(f"{path} has no free cell. Free cells are white, and obstacles dark.")
     return lightness <= _LIGHTEST_OBSTACLE
 
 

@@ -88,13 +88,15 @@ def search(
 
 
 def _tuner(config: NodeQConfig, run: RunFolder, trials: int, searched: list[str]) -> tune.Tuner:
+    # Spelling out the defaults gives a resumed search the same keys, which Tune insists on.
+    settings, steps = config.settings(), config.total_steps
+    space = config.copy(copy_frozen=False).set(**settings).to_dict()
     # Each trial is given the searched settings by their bare names, which override the rest.
-    space = config.to_dict() | {name: _SPACE[name] for name in searched}
+    space |= {name: _SPACE[name] for name in searched}
     if tune.Tuner.can_restore(str(run.path / _TRIALS)):
         return tune.Tuner.restore(
             str(run.path / _TRIALS), Candidate, param_space=space, resume_errored=True
         )
-    settings, steps = config.settings(), config.total_steps
     iterations = math.ceil(steps / config.steps_per_iteration)
     return tune.Tuner(
         Candidate,

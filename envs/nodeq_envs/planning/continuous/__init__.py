@@ -1,0 +1,1 @@
+"""Moving freely in the plane, among the obstacles of a grid."""

@@ -1,0 +1,1 @@
+"""Driving by a picture of the terrain."""

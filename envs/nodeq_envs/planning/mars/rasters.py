@@ -1,0 +1,117 @@
+"""Elevation and photographs from any raster format that rasterio reads."""
+
+import contextlib
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+try:
+    import rasterio
+    import rasterio.warp
+except ImportError as error:
+    raise ValueError("Reading rasters needs: pip install 'rllib-nodeq[rasters]'") from error
+
+Raster = NDArray[np.float32]
+
+MAX_PIXELS = 100_000_000
+_LATTICE = 65  # Pixels' sizes vary smoothly, so they are measured at this many places a side.
+_BODY = ("a", "b", "rf", "f", "R", "ellps", "datum")
+
+
+def read_elevation(path: Path, pixel_size: float | None) -> tuple[Raster, Raster]:
+    """Return [H, W] metres, NaN where there is no data, and the [2, H, W] size of each pixel.
+
+    Sizes are metres on the ground, down a column and then along a row.
+    """
+    with _opened(path) as dataset:
+        if dataset.count != 1:
+            raise ValueError(f"{path} has {dataset.count} bands, but elevation needs exactly one.")
+        heights = _values(dataset, path) * np.float32(dataset.scales[0])
+        if pixel_size is not None:
+            return heights, np.broadcast_to(np.float32(pixel_size), (2, *heights.shape))
+        if not dataset.crs or not (dataset.crs.is_geographic or dataset.crs.is_projected):
+            raise ValueError(f"{path} has no coordinate system. Give pixel_size, in metres.")
+        return heights, _ground_sizes(dataset)
+
+
+def read_photograph(path: Path, elevation: Path) -> Raster:
+    """Return the brightness at each pixel of the raster `elevation`; NaN where there is no data."""
+    with _opened(elevation) as grid:
+        shape, crs, transform = grid.shape, grid.crs, grid.transform
+    with _opened(path) as dataset:
+        brightness = _values(dataset, path)
+        if not (crs and dataset.crs):
+            if dataset.shape != shape:
+                raise ValueError(
+                    f"{path} has {dataset.shape} pixels and {elevation} has {shape}. Without a "
+                    "coordinate system in both, they must be equal."
+                )
+            return brightness
+        aligned = np.full(shape, np.nan, np.float32)
+        source = {"src_transform": dataset.transform, "src_crs": dataset.crs, "src_nodata": np.nan}
+        target = {"dst_transform": transform, "dst_crs": crs, "dst_nodata": np.nan}
+        average = rasterio.warp.Resampling.average
+        rasterio.warp.reproject(brightness, aligned, **source, **target, resampling=average)
+    if np.isnan(aligned).all():
+        raise ValueError(f"{path} covers none of the ground of {elevation}.")
+    return aligned
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    if not path.is_file():
+        raise ValueError(f"The raster {path} does not exist.")
+    if not path.stat().st_size:
+        raise ValueError(f"The raster {path} is empty.")
+    try:
+        with (
+            warnings.catch_warnings(category=rasterio.errors.NotGeoreferencedWarning, action="ignore"),
+            rasterio.open(path) as dataset,
+        ):
+            if dataset.width * dataset.height > MAX_PIXELS:
+                raise ValueError(f"{path} passes the limit of {MAX_PIXELS:,} pixels. Crop it.")
+            yield dataset
+    except (rasterio.errors.RasterioError, rasterio._err.CPLE_BaseError) as error:
+        raise ValueError(
+            f"Cannot read the raster {path}: {error.__cause__ or error} "
+            "(A raw .img file needs its .lbl or .hdr file.)"
+        ) from None
+
+
+def _values(dataset: Any, path: Path) -> Raster:
+    """Return the [H, W] mean of the bands other than alpha, with NaN for no data."""
+    alpha = rasterio.enums.ColorInterp.alpha
+    bands = [band for band, kind in enumerate(dataset.colorinterp, start=1) if kind != alpha]
+    values = dataset.read(bands, masked=True).astype(np.float32).filled(np.nan).mean(axis=0)
+    values[np.isinf(values)] = np.nan
+    if np.isnan(values).all():
+        raise ValueError(f"The raster {path} holds nothing but no-data values.")
+    return values
+
+
+def _ground_sizes(dataset: Any) -> Raster:
+    """Measure pixels on the sphere of the file's own body, whatever their projection."""
+    spheroid = re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([^,]+)', dataset.crs.to_wkt())
+    assert spheroid is not None
+    body = {key: value for key, value in dataset.crs.to_dict().items() if key in _BODY}
+    geographic = rasterio.crs.CRS.from_dict(proj="longlat", **body)
+    rows, columns = np.meshgrid(
+        *(np.linspace(0.5, side - 0.5, _LATTICE) for side in dataset.shape), indexing="ij"
+    )
+
+    def on_sphere(down: float, right: float) -> NDArray[np.float64]:
+        places = dataset.transform * ((columns + right).ravel(), (rows + down).ravel())
+        east, north = np.radians(rasterio.warp.transform(dataset.crs, geographic, *places))
+        unit = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+        return float(spheroid[1]) * np.reshape(unit, (3, _LATTICE, _LATTICE))
+
+    # Half a pixel's length, so as never to step beyond a pole.
+    halves = [on_sphere(*step) - on_sphere(*-step) for step in np.eye(2) / 4]
+    sizes = 2 * np.linalg.norm(halves, axis=1).astype(np.float32)
+    return ndimage.zoom(sizes, (1, *np.divide(dataset.shape, _LATTICE)), order=1, mode="nearest")

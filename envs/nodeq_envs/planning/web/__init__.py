@@ -1,0 +1,1 @@
+"""Finding a page by following links."""
