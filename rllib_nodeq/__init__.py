@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from rllib_nodeq.algorithms.vin.reinforcement import ReinforcementConfig
     from rllib_nodeq.errors import NodeQError
     from rllib_nodeq.evaluation import evaluate
+    from rllib_nodeq.planning.encoders import CNNEncoder, VINEncoder
     from rllib_nodeq.planning.policy import PlanningPolicy
     from rllib_nodeq.policy import Policy, load_policy
 
 __all__ = [
+    "CNNEncoder",
     "ImitationConfig",
     "NodeQ",
     "NodeQConfig",
@@ -31,6 +33,7 @@ __all__ = [
     "PlanningPolicy",
     "Policy",
     "ReinforcementConfig",
+    "VINEncoder",
     "VINModule",
     "evaluate",
     "load_policy",
@@ -39,6 +42,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "CNNEncoder": "planning.encoders",
     "ImitationConfig": "algorithms.vin.imitation",
     "NodeQ": "algorithms.nodeq.algorithm",
     "NodeQConfig": "algorithms.nodeq.config",
@@ -48,6 +52,7 @@ _MODULES = {
     "PlanningPolicy": "planning.policy",
     "Policy": "policy",
     "ReinforcementConfig": "algorithms.vin.reinforcement",
+    "VINEncoder": "planning.encoders",
     "VINModule": "algorithms.vin.module",
     "evaluate": "evaluation",
     "load_policy": "policy",

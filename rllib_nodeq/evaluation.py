@@ -75,12 +75,14 @@ def evaluate(
     if not isinstance(policy, Policy):
         from rllib_nodeq.planning.scoring import evaluate_planner
 
-        return evaluate_planner(policy, episode_seeds(seed, episodes), env, env_config, max_steps)
+        seeded = list(episode_seeds(seed, episodes))
+        return evaluate_planner(policy, seeded, env, env_config, max_steps)
     with contextlib.ExitStack() as stack:
         envs = []
         for _ in range(min(episodes, _PARALLEL_EPISODES)):
             envs.append(open_environment(policy, env, env_config))
             stack.callback(envs[-1].env.close)
+        policy = policy.fitted_to(envs[0].env)
         start, seeds = episode_starter(policy, envs[0]), episode_seeds(seed, episodes)
         outcomes = []
         for episode in play(envs, episodes, lambda each: start(each, next(seeds))):
@@ -89,7 +91,7 @@ def evaluate(
             elif episode.length >= max_steps:
                 raise EndlessEpisodeError(max_steps)
 
-        report = summarize(outcomes)
+        report = summarize(outcomes, envs[0].env)
         return report | _gap(policy, envs[0], report)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn import NetworkOptions, NodeQNetwork
@@ -104,6 +105,17 @@ class Policy:
             q = q + network.action_gap * regret(network, rows, *action)
         return (q * network.normalizer.value_scale).numpy()
 
+    def fitted_to(self, env: Any) -> "Policy":
+        """Return this policy for the observations of `env`, if its encoder reads any size of map.
+
+        Otherwise, and in a multi-agent task, return it as it is.
+        """
+        [(name, network), *others] = self.networks.items()
+        space = getattr(env, "observation_space", None)
+        if others or not network.takes_raw_observations or not isinstance(space, spaces.Dict):
+            return self
+        return Policy({name: network.resized(space)}, self.agents, self.task)
+
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `policy.safetensors` into `folder`, atomically, and return its path."""
         networks = {
@@ -132,15 +144,15 @@ def load_policy(path: str | os.PathLike[str], **overrides: Any) -> "Policy | Pla
     with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's seed.
         if "planner" in description:
             # Imported only here, since it brings in Numba and SciPy.
-            from rllib_nodeq.planning.policy import PlanningPolicy
+            from rllib_nodeq.planning.domains import DOMAINS
 
-            return PlanningPolicy.load(file, overrides)
+            return DOMAINS[description["domain"]].policy.load(file, overrides)
         refuse_unknown(overrides, _OVERRIDABLE)
         networks = {}
         for name, stored in description["networks"].items():
-            spaces = [space_from_json(stored[f"{key}_space"]) for key in ("observation", "action")]
+            seen, done = (space_from_json(stored[f"{k}_space"]) for k in ("observation", "action"))
             options = NetworkOptions.parse(stored["options"] | overrides)
-            networks[name] = NodeQNetwork(spaces[0], spaces[1], options)
+            networks[name] = NodeQNetwork(seen, done, options)
             file.load_weights(name, networks[name])
     # JSON turns an agent named by a tuple into a list.
     agents = {tuple(a) if isinstance(a, list) else a: name for a, name in description["agents"]}

@@ -30,7 +30,7 @@ Learners = Annotated[int | None, typer.Option(help="Remote learners.  [default: 
 Model = Annotated[
     str | None,
     typer.Option(
-        help="nodeq; for planning, vin, vin-paper, vin-hierarchical, cnn or fcn.  "
+        help="nodeq; for planning, vin, vin-paper, vin-hierarchical, cnn, fcn or reactive.  "
         "[default: vin on a planning task, otherwise nodeq]"
     ),
 ]

@@ -20,6 +20,8 @@ from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.run_folder import RunFolder
 
 _INTERRUPTED = 130
+# An agent that moves freely on a map is NodeQ, with the model as its encoder.
+_ENCODERS = {"vin": "rllib_nodeq:VINEncoder", "cnn": "rllib_nodeq:CNNEncoder"}
 
 
 def given_settings(pairs: list[str] | None, **flags: Any) -> dict[str, Any]:
@@ -57,7 +59,10 @@ def configure(
     imitating: bool = False,
 ) -> Any:
     """Return the config: defaults, then the stored settings of a `resumed` run, then `settings`."""
+    from gymnasium.spaces import Discrete
+
     from rllib_nodeq.rollouts.environments import make_environment
+    from rllib_nodeq.spaces.observations import has_planning_keys
 
     stored = RunFolder(resumed).read_config() if resumed else {"env_config": {}, "settings": {}}
     arguments = stored["env_config"] if env_config is None else parse_env_config(env_config)
@@ -65,26 +70,26 @@ def configure(
     if resumed and imitating != (stored["settings"].get("algorithm") == "imitation"):
         raise NodeQError(f"Resume {resumed} with `nodeq {'train' if imitating else 'imitate'}`.")
     with contextlib.closing(make_environment(env, arguments)) as example:
-        is_planning = not resumed and _is_planning_task(example)
-    model = settings.get("model", "vin" if is_planning else "nodeq")
+        has_map = has_planning_keys(getattr(example, "observation_space", None))
+        moves_freely = has_map and not isinstance(example.action_space, Discrete)
+    chosen = resumed or "encoder" in settings
+    model = settings.get("model", "vin" if has_map and not chosen else "nodeq")
     if imitating:
         config: Any = rllib_nodeq.ImitationConfig()
-    elif model == "nodeq":
+    elif model == "nodeq" or moves_freely:
         config = rllib_nodeq.NodeQConfig()
         settings.pop("model", None)
+        if model not in ("nodeq", *_ENCODERS):
+            raise NodeQError(f"Unknown model {model!r}. For this task: vin, cnn, nodeq.")
+        if model != "nodeq":
+            settings["encoder"] = _ENCODERS[model]
     else:
         config = rllib_nodeq.ReinforcementConfig()
     return config.environment(env, env_config=arguments).set(**settings)
 
 
-def _is_planning_task(env: Any) -> bool:
-    from rllib_nodeq.spaces.observations import has_planning_keys
-
-    return has_planning_keys(getattr(env, "observation_space", None))
-
-
 @contextlib.contextmanager
-def session(config: Any, address: str | None) -> Iterator[None]:
+def session(config: Any, address: str | None, resume: bool) -> Iterator[None]:
     """Check `config` against its environment, then run the block on a quiet Ray if it needs one."""
     from rllib_nodeq.algorithms import runtime
 
@@ -92,7 +97,7 @@ def session(config: Any, address: str | None) -> Iterator[None]:
     logging.basicConfig(format="%(message)s")
     for name in ("ray", "ray.rllib"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    config.rehearse()
+    config.rehearse(resume)
     if config.settings().get("algorithm") != "imitation":
         runtime.start_ray(
             address, logging_level=logging.ERROR, log_to_driver=False, **_user_code(address)
@@ -124,6 +129,9 @@ def train_with_progress(config: Any, folder: Path, resume: bool, address: str | 
     """Train `config` in `folder`, showing a progress bar."""
     from rllib_nodeq.algorithms.experiments.training import train
 
-    with session(config, address), display.training_progress(config.options.total_steps) as show:
+    with (
+        session(config, address, resume),
+        display.training_progress(config.options.total_steps) as show,
+    ):
         train(config, folder, resume=resume, on_result=show)
     display.note(f"Saved in {folder}")

@@ -39,12 +39,12 @@ def plan(
         raise NodeQError(str(error)) from None
 
     from rllib_nodeq.cli import display
-    from rllib_nodeq.planning.policy import PlanningPolicy
-    from rllib_nodeq.planning.routes import find_routes, summarize_routes
+    from rllib_nodeq.planning.grid.policy import GridPolicy
+    from rllib_nodeq.planning.grid.routes import find_routes, summarize_routes
 
     policy = load(folder, settings)
-    if not isinstance(policy, PlanningPolicy):
-        raise NodeQError(f"{folder} holds no planning model. Train one with `nodeq imitate`.")
+    if not isinstance(policy, GridPolicy):
+        raise NodeQError(f"{folder} holds no grid planner. Train one with `nodeq imitate`.")
     if scen is not None:
         policy.require_rules(files.SCENARIO_RULES, "a Moving AI scenario")
     results = {"rules": str(policy.task.rules)}

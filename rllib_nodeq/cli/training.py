@@ -87,7 +87,7 @@ def tune(
 
     if "model" in config.settings():
         raise NodeQError("nodeq tune searches NodeQ's settings; this is a planning model.")
-    with launch.session(config, address):
+    with launch.session(config, address, resume):
         display.note(f"Searching in {folder}; TensorBoard shows the trials as they run.")
         ranking = search(config, folder, trials=trials, fixed=given, resume=resume)
     rows = [

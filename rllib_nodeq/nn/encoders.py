@@ -1,7 +1,9 @@
 """Observation encoders.
 
 An encoder is any `nn.Module` built as `cls(observation_space, **encoder_config)`. Its `forward`
-takes a batch of observations, nested as the space is, and returns [B, F] features.
+takes a batch of observations, nested as the space is, and returns [B, F] features. Observations
+are scaled unless it sets `takes_raw_observations`. If it has a method `initialize`, NodeQ calls
+that once before training a new run, so that pretrained weights are never needed again.
 """
 
 from typing import Any

@@ -1,96 +1,64 @@
-"""A trained planning model, with the rules that it was trained under."""
+"""What the policies of all planning domains share, and what training and scoring ask of each."""
 
+import abc
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from nodeq_envs.planning.grid import MAX_CELLS, Cell, Rules
+from nodeq_envs.planning.grid import MAX_CELLS, Rules
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.nn.vin import GridTask, Planner, PlannerOptions, SharedPlans, build_planner
+from rllib_nodeq.nn.vin import PlannerOptions, build_planner
 from rllib_nodeq.options import refuse_unknown
 from rllib_nodeq.policy_file import StoredPolicy, write_policy
-from rllib_nodeq.spaces.observations import PLANNING_KEYS
 
 
 class PlanningTask(NamedTuple):
-    """The rules of training, and the environment that evaluation should build."""
+    """The environment that evaluation should build and, on a grid, the rules of training."""
 
-    rules: Rules
     env: str | None
     env_config: dict[str, Any]
     gamma: float
+    rules: Rules | None = None
 
 
-def rules_of(env: Any) -> Rules:
-    """Return an environment's `rules`. One that states none allows corner cutting."""
-    moves = GridTask.of(env.observation_space, env.action_space).moves
-    return getattr(env.unwrapped, "rules", Rules(moves))
-
-
-class PlanningPolicy:
+class PlanningPolicy(abc.ABC):
     """The greedy policy of a planning model. A map is planned once, however often it is asked."""
 
-    def __init__(self, planner: Planner, options: PlannerOptions, task: PlanningTask) -> None:
-        self.planner, self.options, self.task = planner.eval(), options, task
-        self._plans = SharedPlans(planner, planner.plan, keep=True)
+    #: The name of the domain in a policy file, and the class of the model's sizes.
+    domain: ClassVar[str]
+    sizes_class: ClassVar[type]
 
-    def act(self, observation: Mapping[str, Any], agent: Any = None) -> int:
-        """Return the best move, given `map`, `goal` and `position`."""
+    def __init__(self, planner: Any, options: PlannerOptions, task: PlanningTask) -> None:
+        self.planner, self.options, self.task = planner.eval(), options, task
+
+    def act(self, observation: Mapping[str, Any], agent: Any = None) -> Any:
+        """Return the best action, a member of the environment's action space."""
         return self.act_batch([observation])[0]
 
     @torch.inference_mode()
-    def act_batch(self, observations: Sequence[Mapping[str, Any]], agent: Any = None) -> list[int]:
-        """Return the best move for each observation. Their maps must have one size."""
-        if not observations:
-            return []
-        try:
-            batch = {key: np.array([each[key] for each in observations]) for key in PLANNING_KEYS}
-        except (LookupError, TypeError, ValueError) as error:
-            raise NodeQError(
-                f"Observations need a map, a goal and a position, and one size: {error!r}"
-            ) from None
-        self._check(batch["map"], batch["goal"], batch["position"])
-        tensors = {key: torch.from_numpy(values) for key, values in batch.items()}
-        return self._plans.scores(tensors).argmax(dim=1).tolist()
+    def act_batch(self, observations: Sequence[Mapping[str, Any]], agent: Any = None) -> list[Any]:
+        """Return the best action for each observation. Their parts must have equal sizes."""
+        return self._act(observations) if len(observations) else []
 
-    @torch.inference_mode()
-    def moves(self, layers: np.ndarray, goal: Cell) -> Callable[[Cell], int]:
-        """Plan a [C, H, W] map, and return a function from a cell to its best move."""
-        maps, goals = np.array([layers], np.float32), np.array([goal])
-        self._check(maps, goals)
-        survey = self.planner.plan(torch.from_numpy(maps), torch.from_numpy(goals))
-        return self.planner.compass(survey)
+    @abc.abstractmethod
+    def _act(self, observations: Sequence[Mapping[str, Any]]) -> list[Any]: ...
 
-    def require_rules(self, rules: Rules, source: str) -> None:
-        """Raise unless `rules`, which are those of `source`, are the policy's own."""
-        if rules != self.task.rules:
-            arguments = f'"moves": {rules.moves}, "corner_cutting": {rules.corner_cutting}'
-            raise NodeQError(
-                f"The policy was trained for {self.task.rules}, but {source} has {rules}. "
-                f"Train one with --env-config '{{{arguments.lower()}}}'."
-            )
-
-    def _check(self, maps: np.ndarray, *cells: np.ndarray) -> None:
-        channels = self.planner.task.channels
-        if maps.ndim != 4 or maps.shape[1] != channels:
-            raise NodeQError(f"A map must be [{channels}, H, W], not {list(maps.shape[1:])}.")
-        if maps[0, 0].size > MAX_CELLS or not np.isfinite(maps).all():
-            raise NodeQError(f"A map must be finite, and have at most {MAX_CELLS:,} cells.")
-        for each in cells:
-            if each.shape[1:] != (2,) or not ((each >= 0) & (each < maps.shape[2:])).all():
-                raise NodeQError("A goal or a position must be a (row, column) on the map.")
+    @abc.abstractmethod
+    def require_fit(self, env: Any) -> None:
+        """Raise unless the policy can be scored fairly in `env`."""
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `policy.safetensors` into `folder`, atomically, and return its path."""
-        contents = {
-            "planner": {"sizes": self.planner.task._asdict(), "options": dict(self.options)},
-            "task": self.task._asdict() | {"rules": dataclasses.asdict(self.task.rules)},
-        }
+        planner = {"sizes": self.planner.task._asdict(), "options": dict(self.options)}
+        rules = self.task.rules and dataclasses.asdict(self.task.rules)
+        task = self.task._asdict() | {"rules": rules}
+        contents = {"domain": self.domain, "planner": planner, "task": task}
         return write_policy(folder, contents, {"planner": self.planner})
 
     @classmethod
@@ -99,7 +67,34 @@ class PlanningPolicy:
         refuse_unknown(overrides, ["steps"])
         stored, task = file.contents["planner"], file.contents["task"]
         options = PlannerOptions.parse(stored["options"] | overrides)
-        sizes = GridTask(**stored["sizes"] | {"shape": tuple(stored["sizes"]["shape"])})
-        planner = build_planner(sizes, options)
+        sizes = {k: tuple(v) if isinstance(v, list) else v for k, v in stored["sizes"].items()}
+        planner = build_planner(cls.sizes_class(**sizes), options)
         file.load_weights("planner", planner)
-        return cls(planner, options, PlanningTask(**task | {"rules": Rules(**task["rules"])}))
+        rules = task["rules"] and Rules(**task["rules"])
+        return cls(planner, options, PlanningTask(**task | {"rules": rules}))
+
+
+def stack(observations: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> dict[str, Tensor]:
+    """Return a [B, ...] tensor of finite numbers for each of `keys`."""
+    try:
+        batch = {key: torch.from_numpy(np.array([o[key] for o in observations])) for key in keys}
+    except (LookupError, TypeError, ValueError) as error:
+        raise NodeQError(
+            f"Observations need {', '.join(keys)}, as numbers of one size: {error!r}"
+        ) from None
+    for key, values in batch.items():
+        if values.is_floating_point() and not values.isfinite().all():
+            raise NodeQError(f"The observation's {key} is NaN or infinite.")
+    return batch
+
+
+def check_maps(maps: Tensor, channels: int, *points: Tensor, scale: int = 1) -> None:
+    """Raise unless [B, C, H, W] `maps` have `channels`, and hold each of [B, 2] `points`."""
+    if maps.ndim != 4 or maps.shape[1] != channels:
+        raise NodeQError(f"A map must be [{channels}, H, W], not {list(maps.shape[1:])}.")
+    if maps.shape[2] * maps.shape[3] > MAX_CELLS:
+        raise NodeQError(f"A map may have at most {MAX_CELLS:,} cells.")
+    ends = np.array(maps.shape[2:]) // scale - 0.5
+    for each in (tensor.numpy() for tensor in points):
+        if each.shape[1:] != (2,) or not ((each >= -0.5) & (each <= ends)).all():
+            raise NodeQError("A goal or a position must be a (row, column) on the map.")

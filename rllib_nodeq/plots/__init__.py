@@ -49,6 +49,7 @@ def _plot_q_network(
 ) -> Iterator[Path]:
     adapter = with_rendering(lambda extra: open_environment(policy, env, {**env_config, **extra}))
     with contextlib.closing(adapter.env):
+        policy = policy.fitted_to(adapter.env)
         names = adapter.metadata.get("choice_names")
         decisions, frames = record(policy, adapter, seed, episodes=1)
         yield _save(q_curves(policy, decisions, names), out / "q_values.png")

@@ -13,10 +13,10 @@ def episode_seeds(seed: int, episodes: int) -> Iterator[int]:
     return iter(np.random.default_rng(seed).integers(2**31, 2**32, episodes).tolist())
 
 
-def summarize(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Return the measures that `evaluate` gives for every task."""
+def summarize(outcomes: Sequence[Outcome], env: Any) -> dict[str, Any]:
+    """Return the measures that `evaluate` gives for every task, and the origin of `env`'s data."""
     returns, episodes = np.array([each.total_return for each in outcomes]), len(outcomes)
-    report = {
+    report: dict[str, Any] = {
         "episodes": episodes,
         "return_mean": float(returns.mean()),
         "return_stderr": float(returns.std(ddof=1) / episodes**0.5) if episodes > 1 else None,
@@ -25,4 +25,5 @@ def summarize(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
     if any(each.success is not None for each in outcomes):
         report["success_rate"] = float(np.mean([bool(each.success) for each in outcomes]))
-    return report
+    origin = getattr(env.unwrapped, "data_origin", None)
+    return report if origin is None else report | {"data": origin}

@@ -24,8 +24,8 @@ def is_image(space: spaces.Space) -> bool:
 
 
 def has_planning_keys(space: Any) -> bool:
-    """Whether `space` is that of a planning task's observations."""
-    return isinstance(space, spaces.Dict) and space.keys() == set(PLANNING_KEYS)
+    """Whether observations hold a map, with a goal and a position on it."""
+    return isinstance(space, spaces.Dict) and space.keys() >= set(PLANNING_KEYS)
 
 
 class ObservationCodec:

@@ -113,6 +113,8 @@ class NodeQ(VersionedAlgorithm):
         start, goal = self.steps, self._iteration_end(self.steps)
         self._interrupted = False
         self._sync_weights()
+        if not start:
+            self._initialize_encoders()
         while self.steps < goal and not (self._interrupted and self.steps > start):
             updates_done = self._options.updates_due(self.steps)
             with self._progress.timing("sampling"):
@@ -124,6 +126,12 @@ class NodeQ(VersionedAlgorithm):
         # Remote runners get weights with their next request; `get_module` reads the local one.
         self.env_runner.module.set_state(self._weights)
         self._progress.log(self.metrics, self._experience)
+
+    def _initialize_encoders(self) -> None:
+        modules = self.env_runner.module.items()
+        if weights := {name: w for name, each in modules if (w := each.initialize_encoder())}:
+            self.learner_group.set_weights(weights)
+            self._sync_weights()
 
     def _iteration_end(self, step: int) -> int:
         size, total = self._options.steps_per_iteration, self._options.total_steps

@@ -132,7 +132,7 @@ class NodeQConfig(AlgorithmConfig):
             )
         super().validate()
 
-    def rehearse(self) -> None:
+    def rehearse(self, resume: bool = False) -> None:
         """Build the environment and the networks once, to find bad input before Ray starts."""
         self.validate()
         env = open_environment(self)
@@ -140,6 +140,8 @@ class NodeQConfig(AlgorithmConfig):
             spaces = Assignment(self, env).spaces
         modules = self.get_multi_rl_module_spec(spaces=spaces, inference_only=True).build()
         replay_capacity([module.network for module in modules.values()], self.options)
+        for module in () if resume else modules.values():
+            module.initialize_encoder()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
         """Return the spec of a `NodeQModule`."""

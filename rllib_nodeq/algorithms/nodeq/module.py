@@ -38,6 +38,15 @@ class NodeQModule(TorchRLModule, InferenceOnlyAPI, QNetAPI, TargetNetworkAPI):
         if not self.inference_only:
             self.target = copy.deepcopy(self.network).requires_grad_(False)
 
+    def initialize_encoder(self) -> dict[str, Any]:
+        """Let the encoder load its starting weights, and return them for both networks, if any."""
+        initialize = getattr(self.network.encoder, "initialize", None)
+        if initialize is None:
+            return {}
+        initialize()
+        weights = self.get_state(inference_only=True)
+        return weights | {name.replace("network", "target", 1): w for name, w in weights.items()}
+
     def rows(self, observations: Any) -> Tensor:
         """A batch of the environment's observations -> [B, size] rows on the module's device."""
         members = unbatch(convert_to_numpy(observations, reduce_type=False))

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
-from rllib_nodeq.algorithms.vin.module import VINModule
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.files import read_json, refuse_newer
-from rllib_nodeq.nn.vin import GridTask, PlannerOptions, build_planner
-from rllib_nodeq.planning.policy import PlanningPolicy, PlanningTask, rules_of
+from rllib_nodeq.nn.vin import PlannerOptions
+from rllib_nodeq.planning.domains import domain_of
+from rllib_nodeq.planning.grid.domain import GRID
+from rllib_nodeq.planning.grid.policy import rules_of
+from rllib_nodeq.planning.policy import PlanningPolicy, PlanningTask
 from rllib_nodeq.rollouts.environments import make_environment
 
 FORMAT_VERSION = 1
@@ -70,19 +71,15 @@ class PlanningConfig(abc.ABC):
         """The settings of the model alone."""
         return PlannerOptions.among(self.settings())
 
-    def module_spec(self, **spaces: Any) -> RLModuleSpec:
-        """Return the spec of the `VINModule`."""
-        return RLModuleSpec(VINModule, model_config=dict(self.planner_options), **spaces)
-
     def make_env(self) -> Any:
         """Build the environment as given."""
         return make_environment(self.env, self.env_config)
 
-    def rehearse(self) -> None:
+    def rehearse(self, resume: bool = False) -> None:
         """Build the environment and the model once, to find bad input early."""
         options = self.planner_options
         with contextlib.closing(self.make_env()) as env:
-            build_planner(GridTask.of(env.observation_space, env.action_space), options)
+            domain_of(env).build(env, options)
 
     @abc.abstractmethod
     def _defaults(self) -> dict[str, Any]:
@@ -94,7 +91,7 @@ class PlanningConfig(abc.ABC):
 
 
 class PlanningRun(abc.ABC):
-    """Trains a `VINModule` with one of RLlib's checkpointable parts: a Learner or an Algorithm.
+    """Trains a planning model with one of RLlib's checkpointable parts: a Learner or an Algorithm.
 
     Attributes:
         rllib: That part.
@@ -108,15 +105,17 @@ class PlanningRun(abc.ABC):
         with contextlib.closing(config.make_env()) as env:
             # An environment may name other arguments for evaluation, such as held-out maps.
             arguments = config.env_config | env.metadata.get("evaluation_config", {})
-            self._task = PlanningTask(rules_of(env), config.env, arguments, self.options.gamma)
+            self._domain = domain_of(env)
+            rules = rules_of(env) if self._domain is GRID else None
+            self._task = PlanningTask(config.env, arguments, self.options.gamma, rules)
 
     @abc.abstractmethod
     def train(self) -> dict[str, Any]:
         """Run one iteration, and return its metrics."""
 
     @abc.abstractmethod
-    def get_module(self) -> VINModule:
-        """Return the module with the present weights."""
+    def get_module(self) -> Any:
+        """Return the RLModule, whose `planner` has the present weights."""
 
     def interrupt(self) -> None:  # noqa: B027
         """Do nothing: iterations are short."""
@@ -127,7 +126,7 @@ class PlanningRun(abc.ABC):
     def greedy_policy(self) -> PlanningPolicy:
         """Return a snapshot of the present policy, which needs no Ray."""
         planner = copy.deepcopy(self.get_module().planner).cpu()
-        return PlanningPolicy(planner, self.config.planner_options, self._task)
+        return self._domain.policy(planner, self.config.planner_options, self._task)
 
     def export_policy(self, folder: str | os.PathLike[str]) -> Path:
         """Save the present policy into `folder` for `load_policy`, and return its file."""

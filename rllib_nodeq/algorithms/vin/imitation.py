@@ -7,32 +7,25 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from pydantic import PositiveInt
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from torch import Tensor
 
 from rllib_nodeq.algorithms.vin.experiment import PlanningConfig, PlanningOptions, PlanningRun
-from rllib_nodeq.algorithms.vin.module import VINModule
 from rllib_nodeq.errors import NodeQError, NonFiniteError
-from rllib_nodeq.nn.vin import GridTask
-from rllib_nodeq.planning import demonstrations
+from rllib_nodeq.planning.domain import Demonstrations
+from rllib_nodeq.planning.domains import domain_of
 from rllib_nodeq.run_folder import LOSS, STEPS
 
-_DEFAULTS = {
-    "vin": {"total_steps": 12_000, "lr": 0.02, "maps_per_batch": 8, "maps": 2000},
-    "cnn": {"total_steps": 30_000, "lr": 0.002, "maps_per_batch": 16},
-    "fcn": {"total_steps": 120_000, "lr": 0.002, "maps_per_batch": 16},
-}
-_PAPER_DEFAULTS = {"total_steps": 30_000, "lr": 0.004, "maps_per_batch": 12}
 _WARM_UP_SHARE, _BATCHES_PER_ITERATION = 0.03, 50
 
 
 class ImitationOptions(PlanningOptions):
-    """A step is one map in a batch."""
+    """A step is one problem in a batch: a map, or a query."""
 
     algorithm: Literal["imitation"] = "imitation"
     maps: PositiveInt = 5000
@@ -46,15 +39,27 @@ class ImitationConfig(PlanningConfig):
     options_class = ImitationOptions
 
     def _defaults(self) -> dict[str, Any]:
-        return dict(_DEFAULTS.get(str(self._given.get("model", "vin")), _PAPER_DEFAULTS))
+        with contextlib.closing(self.make_env()) as env:
+            return domain_of(env).defaults(env, str(self._given.get("model", "vin")))
 
     def build_algo(self) -> "Imitation":
         """Gather the demonstrations, and return an untrained run."""
         return Imitation(self)
 
 
+class ImitationModule(TorchRLModule):
+    """Holds the model of any planning domain, as `planner`."""
+
+    def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        return {LOSS: self.planner.loss(batch)}
+
+
 class ImitationLearner(TorchLearner):
-    """Minimises `VINModule`'s imitation loss. A row of its batches is a whole map."""
+    """Minimises the model's own loss. A row of its batches is a whole problem, such as a map."""
+
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Keep a second, pickled copy of the model out of checkpoints."""
+        return (), {}
 
     def configure_optimizers_for_module(self, module_id: str, config: Any) -> None:
         """Use Adam with a short memory, as gradients shrink fast once few moves are wrong."""
@@ -66,11 +71,11 @@ class ImitationLearner(TorchLearner):
 
     def compute_loss_for_module(self, *, fwd_out: dict[str, Tensor], **_: Any) -> Tensor:
         """Return the loss that the module computed."""
-        return fwd_out["imitation_loss"]
+        return fwd_out[LOSS]
 
 
 class Imitation(PlanningRun):
-    """Each update plans a few maps once, and learns from every demonstrated cell of them."""
+    """Each update plans a few problems once each, and learns from many states of them."""
 
     def __init__(self, config: ImitationConfig) -> None:
         super().__init__(config)
@@ -78,21 +83,27 @@ class Imitation(PlanningRun):
         if options.num_gpus_per_learner and not torch.cuda.is_available():
             raise NodeQError("This run needs 1 GPU, but this machine has 0.")
         torch.set_num_threads(1)  # Threads slow these small tensors down.
+        torch.manual_seed(options.seed)
         with contextlib.closing(config.make_env()) as env:
-            self.data = _gather(env, options)
-            observations = dict(env.observation_space.spaces)
-            observations["map"] = spaces.Box(-np.inf, np.inf, self.data.maps.shape[1:])
-            spec = config.module_spec(
-                observation_space=spaces.Dict(observations), action_space=env.action_space
-            )
+            self.data = self._gather(env)
+            spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
+            modules = ImitationModule(**spaces).as_multi_rl_module()
+            modules[DEFAULT_MODULE_ID].planner = self._domain.build(env, config.planner_options)
         settings = AlgorithmConfig().debugging(seed=options.seed).reporting(log_gradients=False)
         settings.learners(num_gpus_per_learner=options.num_gpus_per_learner)
         settings.training(lr=options.lr, grad_clip=1.0, grad_clip_by="global_norm")
-        torch.manual_seed(options.seed)
-        self.rllib = ImitationLearner(config=settings, module_spec=spec)
+        self.rllib = ImitationLearner(config=settings, module=modules)
         self.rllib.build()
 
-    def get_module(self) -> VINModule:
+    def _gather(self, env: Any) -> Demonstrations:
+        options, domain = self.options, self._domain
+        if options.demonstrations is None:
+            return domain.from_expert(env, min(options.maps, options.total_steps), options.seed)
+        if domain.read is None:
+            raise NodeQError("This task takes no demonstrations: its links show the best paths.")
+        return domain.read(Path(options.demonstrations), env)
+
+    def get_module(self) -> ImitationModule:
         """Return the learner's module."""
         return self.rllib.module[DEFAULT_MODULE_ID]
 
@@ -117,9 +128,9 @@ class Imitation(PlanningRun):
         options = self.options
         # Seeded by the step, so that a resumed run goes on exactly as an unbroken one.
         rng = np.random.default_rng([options.seed, self.steps])
-        picks = rng.integers(len(self.data.maps), size=count)
-        columns = {name: values[picks] for name, values in self.data._asdict().items()}
-        columns["supervised"] = _supervised(columns["moves"], self.get_module().planner, rng)
+        picks = rng.integers(len(next(iter(self.data.values()))), size=count)
+        columns = {name: values[picks] for name, values in self.data.items()}
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
         middle = (self.steps + count / 2) / options.total_steps
         [group] = self.rllib.get_optimizer().param_groups
         group["lr"] = options.lr * np.interp(middle, [0, _WARM_UP_SHARE, 1], [0, 1, 0]).item()
@@ -127,21 +138,3 @@ class Imitation(PlanningRun):
         result = self.rllib.update(batch=batch)
         self.steps += count
         return float(result[DEFAULT_MODULE_ID]["total_loss"].peek())
-
-
-def _gather(env: Any, options: ImitationOptions) -> demonstrations.Demonstrations:
-    if options.demonstrations is None:
-        return demonstrations.from_expert(env, min(options.maps, options.total_steps), options.seed)
-    task = GridTask.of(env.observation_space, env.action_space)
-    rules = getattr(env.unwrapped, "rules", None)
-    return demonstrations.from_file(Path(options.demonstrations), task.channels, rules, task.moves)
-
-
-def _supervised(moves: np.ndarray, planner: Any, rng: np.random.Generator) -> np.ndarray:
-    """[M, A, H, W] demonstrated moves -> [M, H, W] flags of the cells to learn from."""
-    shown = moves.any(axis=1)
-    if planner.cells_per_map is None:
-        return shown
-    keys = (rng.random(shown.shape) * shown).reshape(len(shown), -1)
-    least = np.sort(keys)[:, -min(planner.cells_per_map, keys.shape[1]), None]
-    return shown & (keys >= least).reshape(shown.shape)

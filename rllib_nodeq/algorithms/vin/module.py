@@ -21,7 +21,7 @@ from rllib_nodeq.nn.vin.critic import Critic
 
 
 class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
-    """A `Planner` and a `Critic`, for stock PPO and DQN and for imitation.
+    """A `Planner` and a `Critic`, for stock PPO and DQN.
 
     `model_config` takes the fields of `PlannerOptions`. Rows of a batch that share a map and a
     goal share one plan, and an env runner keeps its plans until it gets new weights.
@@ -34,8 +34,8 @@ class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
         self.planner = planner = build_planner(task, PlannerOptions.among(settings))
         self.critic = Critic(task.moves)
         self._epsilon = settings.get("epsilon")  # DQN's config adds it; no other does.
-        self._exploring = SharedPlans(planner, planner.survey, keep=True)
-        self._greedy = SharedPlans(planner, planner.plan, keep=True)
+        self._exploring = SharedPlans(planner.survey, keep=True)
+        self._greedy = SharedPlans(planner.plan, keep=True)
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Load weights, and forget what the old ones planned."""
@@ -48,17 +48,17 @@ class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
 
     def _scores(self, observations: Mapping[str, Tensor], planner: Any = None) -> Tensor:
         planner = planner or self.planner
-        return SharedPlans(planner, planner.survey, keep=False).scores(observations)
+        return SharedPlans(planner.survey, keep=False).scores(planner, observations)
 
     @torch.no_grad()
     def _forward_inference(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        return {Columns.ACTIONS: self._greedy.scores(batch[Columns.OBS]).argmax(dim=1)}
+        return {Columns.ACTIONS: self._greedy.scores(self.planner, batch[Columns.OBS]).argmax(dim=1)}
 
     @torch.no_grad()
     def _forward_exploration(
         self, batch: dict[str, Any], t: int = 0, **kwargs: Any
     ) -> dict[str, Any]:
-        scores = self._exploring.scores(batch[Columns.OBS])
+        scores = self._exploring.scores(self.planner, batch[Columns.OBS])
         if self._epsilon is None:
             return {Columns.ACTION_DIST_INPUTS: scores}
         best = scores.argmax(dim=1)
@@ -69,11 +69,6 @@ class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
 
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         self._forget()
-        if "supervised" in batch:
-            queries = batch["supervised"].nonzero()
-            shown = batch["moves"].movedim(1, 3)[batch["supervised"]]
-            problems = (batch["maps"].float(), batch["goals"].long())
-            return {"imitation_loss": self.planner.imitation_loss(*problems, queries, shown)}
         if self._epsilon is None:
             scores = self._scores(batch[Columns.OBS])
             return {Columns.ACTION_DIST_INPUTS: scores, Columns.EMBEDDINGS: scores}

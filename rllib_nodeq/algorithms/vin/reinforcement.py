@@ -10,11 +10,15 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from ray import tune
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from rllib_nodeq.algorithms import runtime
 from rllib_nodeq.algorithms.vin.experiment import PlanningConfig, PlanningOptions, PlanningRun
 from rllib_nodeq.algorithms.vin.module import VINModule
+from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.options import refuse_unknown
+from rllib_nodeq.planning.domains import domain_of
+from rllib_nodeq.planning.grid.domain import GRID
 from rllib_nodeq.rollouts.environments import make_environment
 from rllib_nodeq.run_folder import STEPS
 
@@ -48,13 +52,15 @@ class ReinforcementConfig(PlanningConfig):
         """Return a `PPOConfig` or a `DQNConfig`, which also runs under Tune."""
         options = self.options
         with contextlib.closing(self.make_env()) as env:
+            if domain_of(env) is not GRID:
+                raise NodeQError(f"Train a planning model for {self.env} with `nodeq imitate`.")
             # An environment may name defaults for reinforcement, such as its curriculum.
             arguments = env.metadata.get("reinforcement_config", {}) | self.env_config
         config = (_ppo if options.algorithm == "ppo" else _dqn)(options)
         name = f"rllib-nodeq/{self.env}"
         tune.register_env(name, functools.partial(_create, self.env))
         config.environment(name, env_config=arguments, disable_env_checking=True)
-        config.rl_module(rl_module_spec=self.module_spec())
+        config.rl_module(rl_module_spec=RLModuleSpec(VINModule, model_config=dict(self.planner_options)))
         schedule = [[0, options.lr], [options.total_steps, _FINAL_LR_FRACTION * options.lr]]
         config.training(lr=schedule, gamma=options.gamma, grad_clip=1.0)
         config.env_runners(
@@ -71,7 +77,7 @@ class ReinforcementConfig(PlanningConfig):
         refuse_unknown(options.rllib, vars(config).keys() | dir(config))
         return config.update_from_dict(options.rllib)
 
-    def rehearse(self) -> None:
+    def rehearse(self, resume: bool = False) -> None:
         """Also check the settings that are passed on to RLlib."""
         super().rehearse()
         self.rllib_config()

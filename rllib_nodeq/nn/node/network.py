@@ -92,8 +92,10 @@ class NodeQNetwork(nn.Module):
             self.register_buffer(name, table, persistent=False)
         self.register_buffer("action_gap", torch.zeros(()))
 
-        self.normalizer = Normalizer(self.observations.size, options.normalize_observations)
-        self.encoder = _build_encoder(observation_space, options)
+        encoder = _build_encoder(observation_space, options)
+        self.takes_raw_observations = getattr(encoder, "takes_raw_observations", False)
+        scales = options.normalize_observations and not self.takes_raw_observations
+        self.normalizer, self.encoder = Normalizer(self.observations.size, scales), encoder
         features = self._feature_size()
         field_class = resolve_class(options.field, VectorField, FIELDS)
         self.fields: Any = nn.ModuleList(
@@ -105,6 +107,17 @@ class NodeQNetwork(nn.Module):
         self.handovers = nn.ModuleList(
             Handover(features, leg, options.width, *head) for leg in range(1, legs)
         )
+
+    def resized(self, observation_space: spaces.Space) -> "NodeQNetwork":
+        """Return a copy for raw observations of other sizes, which the same weights must read."""
+        with torch.random.fork_rng(devices=[]):
+            copy = NodeQNetwork(observation_space, self.action_space, self.options)
+        unused = {f"normalizer.{name}": copy.normalizer.get_buffer(name) for name in ("mean", "gain")}
+        try:
+            copy.load_state_dict(self.state_dict() | unused)
+        except RuntimeError:
+            raise NodeQError("The environment's observations do not fit the policy.") from None
+        return copy
 
     @torch.no_grad()
     def _feature_size(self) -> int:

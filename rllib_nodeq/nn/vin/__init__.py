@@ -1,4 +1,4 @@
-"""Value Iteration Networks (Tamar et al., 2016) on grids, and their reactive baselines."""
+"""Value Iteration Networks (Tamar et al., 2016), and their reactive baselines."""
 
 from rllib_nodeq.nn.vin.base import GridTask, Planner
 from rllib_nodeq.nn.vin.models import PlannerOptions, build_planner

@@ -1,8 +1,9 @@
 """What every grid model offers: work done once for a map, and a look-up for each cell."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
@@ -12,35 +13,62 @@ from rllib_nodeq.spaces.observations import PLANNING_KEYS, has_planning_keys
 
 
 class GridTask(NamedTuple):
-    """The sizes that a model is built for. Only the reactive ones are tied to `shape`."""
+    """The sizes that a model is built for. Only the reactive ones are tied to `shape`.
+
+    A cell is `scale` pixels a side. If that is more than 1, pixels range up to `brightest`.
+    """
 
     channels: int
     moves: int
     shape: tuple[int, int]
+    scale: int = 1
+    brightest: float = 1.0
 
     @classmethod
     def of(cls, observation_space: spaces.Space, action_space: spaces.Space) -> "GridTask":
         """Read the sizes off an environment's spaces."""
-        if isinstance(observation_space, spaces.Dict) and has_planning_keys(observation_space):
-            picture, goal, position = (observation_space[key].shape or () for key in PLANNING_KEYS)
+        if has_planning_keys(observation_space):
+            parts: Any = observation_space
+            picture, goal, position = (parts[key].shape or () for key in PLANNING_KEYS)
             has_moves = action_space in (spaces.Discrete(4), spaces.Discrete(8))
             if len(picture) == 3 and goal == position == (2,) and has_moves:
-                return cls(picture[0], spaces.flatdim(action_space), (picture[1], picture[2]))
+                scale = _pixels_per_cell(picture[1:], parts["position"])
+                highest = np.max(getattr(parts["map"], "high", 1)) if scale > 1 else 1
+                shape = (picture[1] // scale, picture[2] // scale)
+                brightest = float(highest) if 0 < highest < np.inf else 1.0
+                return cls(picture[0], spaces.flatdim(action_space), shape, scale, brightest)
         raise NodeQError(
             "A planning model needs a Dict observation of map [C, H, W], goal [2] and position "
             "[2], and Discrete(4) or Discrete(8) moves, as nodeq/GridWorld-v0 has."
         )
 
 
-class Planner(nn.Module):
+def _pixels_per_cell(pixels: tuple[int, ...], position: Any) -> int:
+    """Compare a picture's sides with the number of values that a position can take."""
+    cells = position.nvec if isinstance(position, spaces.MultiDiscrete) else position.high + 1
+    down, across = np.divide(pixels, cells)
+    return int(down) if down == across >= 1 and down % 1 == 0 else 1
+
+
+class Imitator(nn.Module):
+    """A model that learns from demonstrations, built for the sizes in `task`."""
+
+    def __init__(self, task: Any) -> None:
+        super().__init__()
+        self.task = task
+
+    def loss(self, batch: Mapping[str, Tensor]) -> Tensor:
+        """Return the loss on a batch that has one row for each problem, such as a map."""
+        raise NotImplementedError
+
+
+class Planner(Imitator):
     """Scores the A moves in any cell of a map. Their softmax is the policy."""
 
     #: How many cells of a map to supervise at a time; None for all, where they cost nothing more.
     cells_per_map: int | None = None
 
-    def __init__(self, task: GridTask) -> None:
-        super().__init__()
-        self.task = task
+    task: GridTask
 
     def survey(self, maps: Tensor, goals: Tensor) -> Tensor:
         """[M, C, H, W] maps and [M, 2] goals -> [M, F, H, W], whatever the agent's cell."""
@@ -64,6 +92,17 @@ class Planner(nn.Module):
         return torch.inference_mode()(
             lambda cell: int(self.attend(survey, torch.tensor([[0, *cell]])).argmax())
         )
+
+    def loss(self, batch: Mapping[str, Tensor]) -> Tensor:
+        """Learn from [M, C, H, W] `maps`, [M, 2] `goals` and [M, A, H, W] flags of shown `moves`."""
+        supervised = batch["moves"].any(dim=1)
+        if self.cells_per_map is not None:
+            keys = (torch.rand(supervised.shape, device=supervised.device) * supervised).flatten(1)
+            least = keys.topk(min(self.cells_per_map, keys.shape[1])).values[:, -1:]
+            supervised &= (keys >= least).view_as(supervised)
+        problems = (batch["maps"].float(), batch["goals"].long())
+        shown = batch["moves"].movedim(1, 3)[supervised]
+        return self.imitation_loss(*problems, supervised.nonzero(), shown)
 
     def imitation_loss(self, maps: Tensor, goals: Tensor, queries: Tensor, shown: Tensor) -> Tensor:
         """Return the divergence from an even choice among each query's [N, A] `shown` moves.

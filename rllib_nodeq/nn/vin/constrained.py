@@ -47,17 +47,20 @@ class ConstrainedVIN(Planner):
 
     def survey(self, maps: Tensor, goals: Tensor) -> Tensor:
         """Return [M, A, H, W] sharpened Q under the uncertain transitions."""
-        costs = self.costs(maps)
+        return self._unroll(self.costs(maps), goals)[:, :-1] * self.log_sharpness.exp()
+
+    def _unroll(self, costs: Tensor, goals: Tensor) -> Tensor:
+        """Return [M, A + 1, H, W] Q, whose last action is to stop."""
         # Starting near the fixed point lets a few rounds serve a map of any size.
         start = converge(costs, self.offsets(), goals)
         # Values count up from that of being lost, which is also the 0 that lies off the map.
         prize = 1 - start.nan_to_num(neginf=0).amin(dim=(1, 2), keepdim=True)
         # One more action ends the episode: at the goal with the prize, and elsewhere lost.
-        rewards = torch.cat([-costs, marks(goals, maps) * prize[:, None]], dim=1)
+        rewards = torch.cat([-costs, marks(goals, costs) * prize[:, None]], dim=1)
         kernels = self.transitions.flatten(1).softmax(dim=1).view(-1, 3, 3)
         kernels = nn.functional.pad(kernels, (0, 0, 0, 0, 0, 1))
         q = iterate(rewards, kernels, self.steps, (start + prize).clamp(min=0))
-        return (q[:, :-1] - prize[:, None]) * self.log_sharpness.exp()
+        return q - prize[:, None]
 
     def plan(self, maps: Tensor, goals: Tensor) -> Tensor:
         """Return [M, A, H, W] converged Q: minus infinity for a move that leads nowhere."""
@@ -90,11 +93,25 @@ class ConstrainedVIN(Planner):
     def explain(self, maps: Tensor, goals: Tensor) -> dict[str, Tensor]:
         """Return the reward of the best move into each cell, and the converged value."""
         costs, values = self._solve(maps, goals)
-        entering = [
-            cost.roll(offset, dims=(1, 2))
-            for cost, offset in zip(costs.unbind(dim=1), self.offsets().tolist(), strict=True)
-        ]
-        return {"reward": -torch.stack(entering).amin(dim=0), "value": values}
+        return {"reward": -self._entering(costs), "value": values}
+
+    def outlook(self, maps: Tensor, goals: Tensor, exact: bool) -> Tensor:
+        """Return the [M, H, W] value of entering each cell, in moves over empty ground.
+
+        `exact` uses the most likely MDP, through which no gradient passes.
+        """
+        if exact:
+            costs, values = self._solve(maps, goals)
+        else:
+            costs = self.costs(maps)
+            values = self._unroll(costs, goals).amax(dim=1)
+        unit = self.costs(maps.new_zeros(1, maps.shape[1], 1, 1))[:, :4].mean()
+        return (values - self._entering(costs)) / unit
+
+    def _entering(self, costs: Tensor) -> Tensor:
+        """[M, A, H, W] costs -> the [M, H, W] cost of the cheapest move into each cell."""
+        pairs = zip(costs.unbind(dim=1), self.offsets().tolist(), strict=True)
+        return torch.stack([cost.roll(offset, dims=(1, 2)) for cost, offset in pairs]).amin(dim=0)
 
     def _solve(self, maps: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
         costs = self.costs(maps).masked_fill_(self.availability(maps) < 0, torch.inf)

@@ -3,22 +3,35 @@
 import functools
 import inspect
 from collections.abc import Callable
+from typing import Any
 
 from pydantic import Field
 
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.nn.vin.base import GridTask, Planner
+from rllib_nodeq.nn.vin.base import GridTask
 from rllib_nodeq.nn.vin.constrained import ConstrainedVIN
+from rllib_nodeq.nn.vin.control import Controller, ControlTask
+from rllib_nodeq.nn.vin.graph import CategoryVIN, GraphTask, LinkVIN, Reactive
 from rllib_nodeq.nn.vin.paper import PaperVIN
+from rllib_nodeq.nn.vin.perception import Perceiving
 from rllib_nodeq.nn.vin.reactive import CNN, FCN
+from rllib_nodeq.nn.vin.views import PictureView, ValueView
 from rllib_nodeq.options import Options
 
-MODELS: dict[str, Callable[..., Planner]] = {
-    "vin": ConstrainedVIN,
-    "vin-paper": PaperVIN,
-    "vin-hierarchical": functools.partial(PaperVIN, levels=2),
-    "cnn": CNN,
-    "fcn": FCN,
+#: For each kind of task, the models that take its sizes.
+MODELS: dict[type, dict[str, Callable[..., Any]]] = {
+    GridTask: {
+        "vin": ConstrainedVIN,
+        "vin-paper": PaperVIN,
+        "vin-hierarchical": functools.partial(PaperVIN, levels=2),
+        "cnn": CNN,
+        "fcn": FCN,
+    },
+    ControlTask: {
+        "vin": functools.partial(Controller, ValueView),
+        "cnn": functools.partial(Controller, PictureView),
+    },
+    GraphTask: {"vin": LinkVIN, "vin-paper": CategoryVIN, "reactive": Reactive},
 }
 
 
@@ -31,11 +44,13 @@ class PlannerOptions(Options):
     levels: int | None = Field(None, ge=1, le=12)
 
 
-def build_planner(task: GridTask, options: PlannerOptions) -> Planner:
+def build_planner(task: GridTask | ControlTask | GraphTask, options: PlannerOptions) -> Any:
     """Build an untrained model."""
-    if options.model not in MODELS:
-        raise NodeQError(f"Unknown model {options.model!r}. For planning: {', '.join(MODELS)}.")
-    model, sizes = MODELS[options.model], options.model_dump(exclude={"model"}, exclude_none=True)
+    models = MODELS[type(task)]
+    if options.model not in models:
+        raise NodeQError(f"Unknown model {options.model!r}. For this task: {', '.join(models)}.")
+    model, sizes = models[options.model], options.model_dump(exclude={"model"}, exclude_none=True)
     for name in sizes.keys() - inspect.signature(model).parameters:
         raise NodeQError(f"The model {options.model} has no setting {name!r}.")
-    return model(task, **sizes)
+    build = functools.partial(model, **sizes)
+    return Perceiving(task, build) if isinstance(task, GridTask) and task.scale > 1 else build(task)

@@ -13,27 +13,29 @@ _Key = tuple[bytes, bytes, tuple[int, ...]]
 
 
 class SharedPlans:
-    """Scores batches of observations, surveying each distinct map and goal in them once.
+    """Surveys each distinct map and goal of a batch once.
 
     Args:
-        planner: The model.
-        survey: Its `survey` or its `plan`.
+        survey: A model's `survey` or its `plan`.
         keep: Also keep recent surveys between calls, until `clear`. No gradient passes then.
     """
 
-    def __init__(
-        self, planner: Planner, survey: Callable[[Tensor, Tensor], Tensor], keep: bool
-    ) -> None:
-        self._planner, self._survey, self._keep = planner, survey, keep
+    def __init__(self, survey: Callable[[Tensor, Tensor], Tensor], keep: bool) -> None:
+        self._survey, self._keep = survey, keep
         self._kept: dict[_Key, Tensor] = {}
 
     def clear(self) -> None:
         """Forget the surveys, as the weights have changed."""
         self._kept.clear()
 
-    def scores(self, observations: Mapping[str, Tensor]) -> Tensor:
+    def scores(self, planner: Planner, observations: Mapping[str, Tensor]) -> Tensor:
         """Return [N, A] scores, given [N, C, H, W] `map`, [N, 2] `goal` and [N, 2] `position`."""
-        maps, goals = observations["map"], observations["goal"].long()
+        surveys, index = self.surveys(observations["map"], observations["goal"].long())
+        queries = torch.cat([index[:, None], observations["position"].long()], dim=1)
+        return planner.attend(surveys, queries)
+
+    def surveys(self, maps: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
+        """[N, C, H, W] maps and [N, 2] goals -> [M, ...] distinct surveys, and each row's [N]."""
         keys = [
             (picture.tobytes(), goal.tobytes(), picture.shape)
             for picture, goal in zip(maps.cpu().numpy(), goals.cpu().numpy(), strict=True)
@@ -50,9 +52,7 @@ class SharedPlans:
                 self._kept |= {keys[row]: s.clone() for row, s in zip(missing, fresh, strict=True)}
             surveys = self._recall(list(rows))
         places = {key: place for place, key in enumerate(rows)}
-        index = goals.new_tensor([places[key] for key in keys])
-        queries = torch.cat([index[:, None], observations["position"].long()], dim=1)
-        return self._planner.attend(surveys, queries)
+        return surveys, goals.new_tensor([places[key] for key in keys])
 
     def _recall(self, keys: list[_Key]) -> Tensor:
         """Return the surveys of `keys`, and drop those that have gone longest without use."""

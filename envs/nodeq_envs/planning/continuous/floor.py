@@ -35,7 +35,7 @@ class Floor(DrawnEnv[Observation, _Action]):
     def __init__(self, maps: dict[str, Any], render_mode: str | None, **parts: spaces.Box) -> None:
         super().__init__(render_mode)
         self.cells = GridWorld(corner_cutting=False, **maps)
-        self.origin = "synthetic" if maps["map_file"] is None else "map file"
+        self.data_origin = "synthetic" if maps["map_file"] is None else "map file"
         assert isinstance(self.cells.observation_space, spaces.Dict)
         picture = self.cells.observation_space["map"]
         self._shape = (picture.shape or ())[1:]

@@ -103,4 +103,4 @@ class Navigation(Floor[ArrayLike]):
 
     def _frame(self) -> Frame:
         canvas = draw(self.cells.grid.weights, self.goal, self._path, radius=0.2)
-        return canvas.finish(f"{self.origin}    distance {self._distance():.2f}")
+        return canvas.finish(f"{self.data_origin}    distance {self._distance():.2f}")

@@ -113,4 +113,4 @@ class ParametrizedNavigation(Floor[Action]):
         canvas = draw(self.cells.grid.weights, self.goal, self._path, radius=0.2)
         nose = self.position + 0.6 * np.array([math.cos(self.heading), math.sin(self.heading)])
         canvas.line([point(each, self._shape[0]) for each in (self.position, nose)], RED)
-        return canvas.finish(f"{self.origin}    distance {self._distance():.2f}")
+        return canvas.finish(f"{self.data_origin}    distance {self._distance():.2f}")

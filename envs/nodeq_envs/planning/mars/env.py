@@ -43,7 +43,7 @@ class MarsRover(GridWalk):
 
     Attributes:
         terrain: The whole ground.
-        origin: Whether the picture is synthetic, a shading or a photograph.
+        data_origin: Whether the picture is synthetic, a shading or a photograph.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class MarsRover(GridWalk):
         if pixel_size is not None:
             checked_positive("pixel_size", pixel_size)
         self.terrain = load_terrain(elevation, image, pixel_size)
-        self.origin, name = self.terrain.origin, elevation or "The synthetic ground"
+        self.data_origin, name = self.terrain.origin, elevation or "The synthetic ground"
         self._region = self._region_of(self.terrain.slopes.shape, name)
 
         if quantile is None:
@@ -109,7 +109,7 @@ class MarsRover(GridWalk):
 
     def _frame(self) -> Frame:
         canvas = draw(self.grid.weights, self.scene.goal, self._path, self.scene.picture[0])
-        return canvas.finish(f"{self.origin}    cost {self._cost:.2f}")
+        return canvas.finish(f"{self.data_origin}    cost {self._cost:.2f}")
 
 
 def _steepest(slopes: NDArray) -> NDArray:

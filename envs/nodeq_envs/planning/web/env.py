@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from nodeq_envs.arguments import checked_integer, checked_option
 from nodeq_envs.canvas import BLUE, GREEN, INK, Canvas, DrawnEnv, Frame
 from nodeq_envs.planning.web.files import read_site
-from nodeq_envs.planning.web.site import synthetic_site
+from nodeq_envs.planning.web.site import FAR, synthetic_site
 
 Observation = dict[str, Any]
 
-#: In `WebNav.hops`, a page that is further from the target than a start may be.
-FAR = 255
 _MAX_HOPS, _HORIZON = 4, 8
 _TEST_SHARE = 5  # One page in this many is a target in the test split only.
 
@@ -82,7 +80,7 @@ class WebNav(DrawnEnv[Observation, int]):
             self.site = site = synthetic_site(checked_integer("pages", pages, 50, 10**6))
         else:
             self.site = site = read_site(Path(data_dir), embedder)
-        self.origin, count = site.origin, len(site.names)
+        self.data_origin, count = site.origin, len(site.names)
         hashes = np.array([zlib.crc32(name.encode()) for name in site.names])
         is_linked = np.bincount(site.links.indices, minlength=count) > 0
         is_target = is_linked & ((hashes % _TEST_SHARE == 0) == is_test)
@@ -145,4 +143,4 @@ class WebNav(DrawnEnv[Observation, int]):
         for step, page in enumerate(self.path):
             colour = GREEN if not self.hops[page] else BLUE if step == len(self.path) - 1 else INK
             canvas.text(complex(6, _HORIZON + 1 - step), self.site.names[page], colour, 16)
-        return canvas.finish(f"{self.origin}    find: {self.site.names[self.expert_path[-1]]}")
+        return canvas.finish(f"{self.data_origin}    find: {self.site.names[self.expert_path[-1]]}")

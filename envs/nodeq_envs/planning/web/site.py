@@ -10,6 +10,9 @@ from scipy.sparse import csr_array
 Vectors = NDArray[np.float32]
 Pair = tuple[int, int]
 
+#: Among numbers of hops, a page that is further from the target than a start may be.
+FAR = 255
+
 
 class Site(NamedTuple):
     """N pages, Q queries and C categories.

@@ -8,7 +8,7 @@ import numpy as np
 
 from nodeq_envs.planning.files import Problem
 from nodeq_envs.planning.grid import Cell, Grid, moved
-from rllib_nodeq.planning.policy import PlanningPolicy
+from rllib_nodeq.planning.grid.policy import GridPolicy
 
 
 class Route(NamedTuple):
@@ -26,19 +26,21 @@ class Route(NamedTuple):
 
 
 def find_routes(
-    policy: PlanningPolicy, blocked: np.ndarray, problems: Sequence[Problem]
+    policy: GridPolicy, blocked: np.ndarray, problems: Sequence[Problem]
 ) -> list[Route]:
     """Solve `problems` on [H, W] `blocked` cells, under the policy's own rules.
 
     The policy alone chooses the moves. The true map only checks them.
     """
+    policy.require_scale(1)
+    assert policy.task.rules is not None
     grid = Grid.of(blocked, policy.task.rules)
     layers = np.zeros((policy.planner.task.channels, *blocked.shape), np.float32)
     layers[0] = blocked
     return [_route(policy, layers, grid, problem) for problem in problems]
 
 
-def _route(policy: PlanningPolicy, layers: np.ndarray, grid: Grid, problem: Problem) -> Route:
+def _route(policy: GridPolicy, layers: np.ndarray, grid: Grid, problem: Problem) -> Route:
     start, goal, least = problem
     compass, cell, cost = policy.moves(layers, goal), start, 0.0
     visited: dict[Cell, None] = {}  # A policy without memory that returns to a cell is in a loop.

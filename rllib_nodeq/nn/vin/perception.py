@@ -1,0 +1,63 @@
+"""Planning from a picture that is finer than the grid, as the paper does on Mars."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from rllib_nodeq.nn.vin.base import GridTask, Planner
+
+_FEATURES = 16
+
+
+def eyes(task: GridTask, outputs: int) -> nn.Module:
+    """Return a network from [M, C, H * scale, W * scale] pictures to [M, outputs, H, W].
+
+    Maximum pooling suits obstacles, since a single bad pixel blocks a cell.
+    """
+    last = 2 - task.scale % 2
+    layers = nn.Sequential(
+        _Centre(task.brightest),
+        nn.Conv2d(task.channels, 16, 5, padding=2),
+        nn.MaxPool2d(task.scale // last),
+        nn.ReLU(),
+        nn.Conv2d(16, 24, 3, padding=1),
+        nn.MaxPool2d(last),
+        nn.ReLU(),
+        nn.Conv2d(24, outputs, 1),
+    )
+    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class _Centre(nn.Module):
+    def __init__(self, brightest: float) -> None:
+        super().__init__()
+        self.brightest = brightest
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return pictures * (4 / self.brightest) - 2
+
+
+class Perceiving(Planner):
+    """Any grid model, on features of each cell's pixels. Both parts are trained together."""
+
+    def __init__(self, task: GridTask, build: Callable[[GridTask], Planner]) -> None:
+        super().__init__(task)
+        self.eyes = eyes(task, _FEATURES)
+        self.planner = build(GridTask(_FEATURES, task.moves, task.shape))
+        self.cells_per_map = self.planner.cells_per_map
+
+    def survey(self, maps: Tensor, goals: Tensor) -> Tensor:
+        return self.planner.survey(self.eyes(maps), goals)
+
+    def plan(self, maps: Tensor, goals: Tensor) -> Tensor:
+        return self.planner.plan(self.eyes(maps), goals)
+
+    def attend(self, surveys: Tensor, queries: Tensor) -> Tensor:
+        return self.planner.attend(surveys, queries)
+
+    def imitation_loss(self, maps: Tensor, goals: Tensor, queries: Tensor, shown: Tensor) -> Tensor:
+        return self.planner.imitation_loss(self.eyes(maps), goals, queries, shown)
+
+    def explain(self, maps: Tensor, goals: Tensor) -> dict[str, Tensor]:
+        return self.planner.explain(self.eyes(maps), goals)
