@@ -24,11 +24,15 @@ def train_classifier(config: Any) -> torch.nn.Module:
     network = eyes(GridTask.of(env.observation_space, env.action_space), outputs=1)
     optimizer = torch.optim.Adam(network.parameters())
     updates = options.total_steps // options.maps_per_batch
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2 * options.lr, updates, pct_start=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, 2 * options.lr, updates, pct_start=0.05
+    )
     for picks in torch.randint(len(inputs), (updates, options.maps_per_batch)):
         logits = network(inputs[picks].float())
         optimizer.zero_grad()
-        torch.nn.functional.binary_cross_entropy_with_logits(logits, targets[picks].float()).backward()
+        torch.nn.functional.binary_cross_entropy_with_logits(
+            logits, targets[picks].float()
+        ).backward()
         optimizer.step()
         schedule.step()
     return network

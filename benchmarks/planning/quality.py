@@ -13,7 +13,7 @@ import scipy.io
 from nodeq_envs.planning import files
 from nodeq_envs.planning.gridworld import GridWorld
 from rllib_nodeq import ImitationConfig, PlanningPolicy, ReinforcementConfig, evaluate
-from rllib_nodeq.planning.routes import find_routes
+from rllib_nodeq.planning.grid.routes import find_routes
 
 Rows = Iterator[dict[str, Any]]
 SEEDS = range(3)

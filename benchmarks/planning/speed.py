@@ -12,6 +12,7 @@ import torch
 import nodeq_envs
 from benchmarks.planning.quality import Rows, trained
 from rllib_nodeq import ImitationConfig
+from rllib_nodeq.run_folder import STEPS
 
 _SAMPLES_PER_BATCH = 128
 
@@ -22,7 +23,7 @@ def _seconds(action: Callable[[], Any], repeats: int) -> float:
 
 def _once_per_sample(run: Any) -> float:
     """Return the states per second of a bare loop that plans a map for each sample."""
-    maps, goals, moves = (torch.from_numpy(each[:_SAMPLES_PER_BATCH]) for each in run.data)
+    maps, goals, moves = (torch.from_numpy(each[:_SAMPLES_PER_BATCH]) for each in run.data.values())
     cells = torch.stack([each.any(dim=0).nonzero()[0] for each in moves])
     queries = torch.cat([torch.arange(len(cells))[:, None], cells], dim=1)
     planner = run.get_module().planner
@@ -43,10 +44,8 @@ def training() -> Rows:
         for model in ("vin", "vin-paper"):
             config = ImitationConfig().environment(env_config={"size": size})
             run = config.set(model=model, maps=500).build_algo()
-            states = (
-                run.train()["num_env_steps_sampled_lifetime"] * run.data.moves.any(axis=1).sum()
-            )
-            rates[f"`{model}`"] = states / len(run.data.maps) / _seconds(run.train, 3)
+            states_per_map = run.data["moves"].any(axis=1).sum() / len(run.data["maps"])
+            rates[f"`{model}`"] = run.train()[STEPS] * states_per_map / _seconds(run.train, 3)
         baseline = _once_per_sample(run)
         row = {"Size": size, "`vin-paper`, one plan a sample": f"{baseline:,.0f}"}
         yield row | {name: f"{rate:,.0f} ({rate / baseline:.0f}x)" for name, rate in rates.items()}

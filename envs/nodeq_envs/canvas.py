@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from nodeq_envs.arguments import checked_option
 
-_Observation, _Action = TypeVar("_Observation"), TypeVar("_Action")
+_Observation = TypeVar("_Observation")
+_Action = TypeVar("_Action")
 
 #: A position as ``x + y * 1j``, with y pointing up.
 Point = complex

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -47,8 +47,8 @@ def plan(
         raise NodeQError(f"{folder} holds no grid planner. Train one with `nodeq imitate`.")
     if scen is not None:
         policy.require_rules(files.SCENARIO_RULES, "a Moving AI scenario")
-    results = {"rules": str(policy.task.rules)}
-    results |= summarize_routes(find_routes(policy, blocked, problems))
+    routes = find_routes(policy, blocked, problems)
+    results: dict[str, Any] = {"rules": str(policy.task.rules), **summarize_routes(routes)}
     if as_json:
         print(json.dumps(results))
         return

@@ -66,8 +66,9 @@ def _read(path: Path, env: Any) -> Demonstrations:
     arrays = read_archive(path, ("goals", *_STATES), _sizes(env).channels)
     count, _, *cells = arrays["maps"].shape
     require_shape(f"{path}: goals", arrays["goals"], (count, 2))
+    states = max(1, arrays["forces"].size // (2 * count))
     for name in _STATES:
-        require_shape(f"{path}: {name}", arrays[name], (count, arrays["forces"][:1].size // 2 or 1, 2))
+        require_shape(f"{path}: {name}", arrays[name], (count, states, 2))
     for name in ("goals", "positions"):
         if ((arrays[name] < -0.5) | (arrays[name] > np.subtract(cells, 0.5))).any():
             raise NodeQError(f"{path}: {name} must lie on the map, as (row, column).")

@@ -71,7 +71,9 @@ class VINEncoder(_MapEncoder):
             return
         file = StoredPolicy(Path(self._source))
         if file.contents.get("domain") != GridPolicy.domain:
-            raise NodeQError(f"{self._source} holds no grid planner. Train one with `nodeq imitate`.")
+            raise NodeQError(
+                f"{self._source} holds no grid planner. Train one with `nodeq imitate`."
+            )
         GridPolicy.load(file, {}).require_rules(Rules(8, False), "a robot that moves freely")
         file.load_weights("planner", self.view.get_submodule("planner"))
 

@@ -38,7 +38,7 @@ class WebPolicy(PlanningPolicy):
         return self.scores(observations).argmax(dim=1).tolist()
 
     def require_fit(self, env: Any) -> None:
-        """Raise unless `env` has the policy's links, and embeddings that differ only by rounding."""
+        """Raise unless `env` has the policy's links, and nearly the same embeddings."""
         if _fits(env) and _sizes(env.unwrapped.site) == self.planner.task:
             site, own = env.unwrapped.site, self.planner.embeddings.numpy()
             same_links = np.array_equal(site.links.indices, self.planner.links)
@@ -79,7 +79,7 @@ def _demonstrate(task: Any, observation: Any) -> dict[str, np.ndarray]:
 
 
 def _measure(policy: WebPolicy, played: Played) -> dict[str, list[float]]:
-    """Walk the expert's path, and see whether the policy's best links always include a right one."""
+    """Walk the expert's path, and see if the policy's best links always include a right one."""
     task, path = played.task, np.array(played.task.expert_path)
     states = [
         played.first | {"page": page, "visited": np.where(np.arange(len(path)) <= step, path, -1)}

@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 
 from rllib_nodeq import NodeQConfig
 
 AIM = "tests.tasks:Aim"
+FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 def quick(env=AIM, env_config=None, **settings):

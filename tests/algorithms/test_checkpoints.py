@@ -1,15 +1,12 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from rllib_nodeq import NodeQ, NodeQError, load_policy, train
 from rllib_nodeq.run_folder import STEPS, RunFolder
-from tests.algorithms.helpers import quick, weights
-
-FIXTURES = Path(__file__).parent.parent / "fixtures"
+from tests.algorithms.helpers import FIXTURES, quick, weights
 
 
 def test_a_restored_algorithm_goes_on_exactly_as_a_rolled_back_one(build, tmp_path, monkeypatch):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ import torch
 import nodeq_envs
 from nodeq_envs.planning.grid import OFFSETS
 from rllib_nodeq import ImitationConfig, NodeQError, evaluate, load_policy, train
-from tests.algorithms.helpers import trained
+from tests.algorithms.helpers import FIXTURES, trained
 
 SMALL = {"size": 10}
 
@@ -75,3 +77,14 @@ def test_a_policy_is_not_scored_under_other_rules():
     policy = imitation(maps=1).build_algo().greedy_policy()
     with pytest.raises(NodeQError, match="trained for 8 moves with corner cutting"):
         evaluate(policy, 1, env_config={"corner_cutting": False})
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format_*")), ids=lambda path: path.name)
+def test_what_a_release_stored_still_opens(fixture):
+    expected = json.loads((fixture / "expected.json").read_text())
+    run = imitation(maps=20).build_algo()
+    run.restore_from_path(fixture / "vin" / "checkpoint")
+    for policy in (load_policy(fixture / "vin"), run.greedy_policy()):
+        costs = policy.planner.costs(torch.eye(3)[None, None])[0, :, 0, 1]
+        assert costs.tolist() == pytest.approx(expected["vin"], rel=1e-4)
+    assert run.train()["num_env_steps_sampled_lifetime"] == 800

@@ -77,7 +77,8 @@ def test_the_papers_model_equals_its_layers_written_out():
 
 
 @pytest.mark.parametrize(
-    ("model", "sizes"), [*((name, {}) for name in MODELS), ("vin-hierarchical", {"levels": 4})]
+    ("model", "sizes"),
+    [*((name, {}) for name in MODELS[GridTask]), ("vin-hierarchical", {"levels": 4})],
 )
 def test_shared_plans_give_each_row_its_own_scores_and_every_weight_a_gradient(model, sizes):
     planner, (maps, goals) = planner_of(model, **sizes), problems(3)
@@ -88,17 +89,19 @@ def test_shared_plans_give_each_row_its_own_scores_and_every_weight_a_gradient(m
         surveyed.append(len(maps))
         return planner.survey(maps, goals)
 
-    plans = SharedPlans(planner, survey, keep=True)
+    plans = SharedPlans(survey, keep=True)
     batch = {"map": maps[rows], "goal": goals[rows], "position": positions}
     queries = torch.cat([torch.arange(5)[:, None], positions], dim=1)
     for _ in range(2):
         expected = planner(maps[rows], goals[rows], queries)
-        torch.testing.assert_close(plans.scores(batch), expected, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(plans.scores(planner, batch), expected, atol=1e-4, rtol=1e-4)
     assert surveyed == [3]
 
     shown = torch.eye(8, dtype=torch.bool)[:5]
     planner.imitation_loss(maps[rows], goals[rows], queries, shown).backward()
-    assert all(each.grad is not None and each.grad.isfinite().all() for each in planner.parameters())
+    assert all(
+        each.grad is not None and each.grad.isfinite().all() for each in planner.parameters()
+    )
 
 
 def test_bad_models_and_sizes_are_refused():

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from nodeq_envs.planning.grid import Rules
+from nodeq_envs.planning.gridworld import GridWorld
 from rllib_nodeq import NodeQError
-from rllib_nodeq.planning.demonstrations import from_file
+from rllib_nodeq.planning.grid.demonstrations import from_file
 
 WALLS = np.zeros((2, 3, 4))
 WALLS[1, 0, 1] = 1
@@ -16,16 +16,16 @@ ARRAYS = {
 }
 
 
-def read(folder, rules=None, **changes):
+def read(folder, corner_cutting=True, **changes):
     arrays = {name: value for name, value in (ARRAYS | changes).items() if value is not None}
     np.savez(folder / "moves.npz", **arrays)
-    return from_file(folder / "moves.npz", 1, rules or Rules(), 8)
+    return from_file(folder / "moves.npz", GridWorld(corner_cutting=corner_cutting))
 
 
 def test_moves_gather_on_their_map_and_unused_maps_are_dropped(tmp_path):
     data = read(tmp_path)
-    assert (data.maps.shape, data.goals.tolist()) == ((1, 1, 3, 4), [[0, 2]])
-    assert np.argwhere(data.moves[0]).tolist() == [[1, 0, 0], [4, 1, 1], [6, 0, 0]]
+    assert (data["maps"].shape, data["goals"].tolist()) == ((1, 1, 3, 4), [[0, 2]])
+    assert np.argwhere(data["moves"][0]).tolist() == [[1, 0, 0], [4, 1, 1], [6, 0, 0]]
 
 
 @pytest.mark.parametrize(
@@ -36,8 +36,8 @@ def test_moves_gather_on_their_map_and_unused_maps_are_dropped(tmp_path):
         ({"actions": [6, 4, 1.5]}, "whole numbers"),
         ({"positions": [[0, 0]]}, r"positions must have the shape \[3, 2\]"),
         ({"maps": WALLS * np.nan}, "finite"),
-        ({"goals": [[0, 0], [0, 1]]}, "goal of map 1 is on a wall"),
-        ({"rules": Rules(8, corner_cutting=False)}, "is illegal under"),
+        ({"goals": [[0, 0], [0, 1]]}, "map 1: the goal is on a wall"),
+        ({"corner_cutting": False}, "is illegal under"),
     ],
 )
 def test_faults_are_named(tmp_path, changes, message):

@@ -55,7 +55,8 @@ def free_cell(blocked: NDArray[np.bool_], x: int, y: int, name: str) -> Cell:
 
 def read_scenario(path: Path, map_path: Path, blocked: NDArray[np.bool_]) -> list[Problem]:
     """Return the problems of a ``.scen`` file, having checked that they are for this map."""
-    problems, grid = [], None
+    problems: list[Problem] = []
+    grid = None
     for place, line in _lines(path):
         if not problems and line.lower().startswith("version"):
             continue

@@ -82,7 +82,7 @@ class GridWorld(GridWalk):
             identity = blocked.tobytes()
         else:
             blocked, goal = self._walls, self._random_cell(~self._walls)
-            identity = np.int64(goal).tobytes()
+            identity = np.array(goal, np.int64).tobytes()
         if (zlib.crc32(identity) % _TEST_SHARE == 0) != self._is_test:
             return None
         kinds = len(self._weights)

@@ -65,7 +65,7 @@ class GridWalk(DrawnEnv[Observation, int]):
         self._level = self._first_level
         cell = spaces.Box(0, np.array(shape) - 1, dtype=np.int64)
         self.observation_space = spaces.Dict(map=picture, goal=cell, position=cell)
-        self.action_space = spaces.Discrete(self.rules.moves)  # type: ignore[assignment]
+        self.action_space = spaces.Discrete(self.rules.moves)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -122,7 +122,9 @@ class GridWalk(DrawnEnv[Observation, int]):
             if math.isfinite(nearest := distances.min()):
                 reach = max(self._level, nearest)
                 return self._random_cell(np.isfinite(distances) & (distances <= reach))
-        raise ValueError(f"Too few problems of size {self._shape} exist to split. Use a larger map.")
+        raise ValueError(
+            f"Too few problems of size {self._shape} exist to split. Use a larger map."
+        )
 
     def _random_cell(self, allowed: NDArray[np.bool_]) -> Cell:
         return divmod(int(self.np_random.choice(np.flatnonzero(allowed))), allowed.shape[1])

@@ -22,8 +22,8 @@ class Journal:
         """Record the numbers of one iteration's result, and return them by flat name."""
         flat = flatten_dict({name: value for name, value in result.items() if name != "config"})
         row = {name: value for name, value in flat.items() if isinstance(value, int | float)}
-        row[STEPS] = int(row[STEPS])
-        row[SPEED], self._step = (row[STEPS] - self._step) / row["time_this_iter_s"], row[STEPS]
+        row[STEPS] = step = int(row[STEPS])
+        row[SPEED], self._step = (step - self._step) / row["time_this_iter_s"], step
         self._columns = self._run.append_progress(row, self._columns)
         for name, value in row.items():
             if value == value:  # TensorBoard warns of every NaN.

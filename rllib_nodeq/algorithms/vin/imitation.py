@@ -113,7 +113,7 @@ class Imitation(PlanningRun):
         last = min(
             self.steps + _BATCHES_PER_ITERATION * options.maps_per_batch, options.total_steps
         )
-        losses = []
+        losses: list[float] = []
         while self.steps < last or not losses:
             losses.append(self._update(min(options.maps_per_batch, last - self.steps or 1)))
         if not np.isfinite(losses).all():

@@ -52,7 +52,9 @@ class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
 
     @torch.no_grad()
     def _forward_inference(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        return {Columns.ACTIONS: self._greedy.scores(self.planner, batch[Columns.OBS]).argmax(dim=1)}
+        return {
+            Columns.ACTIONS: self._greedy.scores(self.planner, batch[Columns.OBS]).argmax(dim=1)
+        }
 
     @torch.no_grad()
     def _forward_exploration(

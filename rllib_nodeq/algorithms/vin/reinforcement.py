@@ -60,7 +60,9 @@ class ReinforcementConfig(PlanningConfig):
         name = f"rllib-nodeq/{self.env}"
         tune.register_env(name, functools.partial(_create, self.env))
         config.environment(name, env_config=arguments, disable_env_checking=True)
-        config.rl_module(rl_module_spec=RLModuleSpec(VINModule, model_config=dict(self.planner_options)))
+        config.rl_module(
+            rl_module_spec=RLModuleSpec(VINModule, model_config=dict(self.planner_options))
+        )
         schedule = [[0, options.lr], [options.total_steps, _FINAL_LR_FRACTION * options.lr]]
         config.training(lr=schedule, gamma=options.gamma, grad_clip=1.0)
         config.env_runners(

@@ -112,7 +112,9 @@ class NodeQNetwork(nn.Module):
         """Return a copy for raw observations of other sizes, which the same weights must read."""
         with torch.random.fork_rng(devices=[]):
             copy = NodeQNetwork(observation_space, self.action_space, self.options)
-        unused = {f"normalizer.{name}": copy.normalizer.get_buffer(name) for name in ("mean", "gain")}
+        unused = {
+            f"normalizer.{name}": copy.normalizer.get_buffer(name) for name in ("mean", "gain")
+        }
         try:
             copy.load_state_dict(self.state_dict() | unused)
         except RuntimeError:

@@ -29,7 +29,7 @@ class GridTask(NamedTuple):
         """Read the sizes off an environment's spaces."""
         if has_planning_keys(observation_space):
             parts: Any = observation_space
-            picture, goal, position = (parts[key].shape or () for key in PLANNING_KEYS)
+            picture, goal, position = (tuple(parts[key].shape or ()) for key in PLANNING_KEYS)
             has_moves = action_space in (spaces.Discrete(4), spaces.Discrete(8))
             if len(picture) == 3 and goal == position == (2,) and has_moves:
                 scale = _pixels_per_cell(picture[1:], parts["position"])
@@ -60,6 +60,10 @@ class Imitator(nn.Module):
     def loss(self, batch: Mapping[str, Tensor]) -> Tensor:
         """Return the loss on a batch that has one row for each problem, such as a map."""
         raise NotImplementedError
+
+    def explain(self, maps: Tensor, goals: Tensor) -> dict[str, Tensor]:
+        """[M, C, H, W] maps and [M, 2] cells -> the [M, H, W] reward and value, if it has them."""
+        return {}
 
 
 class Planner(Imitator):
@@ -94,7 +98,7 @@ class Planner(Imitator):
         )
 
     def loss(self, batch: Mapping[str, Tensor]) -> Tensor:
-        """Learn from [M, C, H, W] `maps`, [M, 2] `goals` and [M, A, H, W] flags of shown `moves`."""
+        """Learn from [M, C, H, W] `maps`, [M, 2] `goals` and [M, A, H, W] flags of `moves`."""
         supervised = batch["moves"].any(dim=1)
         if self.cells_per_map is not None:
             keys = (torch.rand(supervised.shape, device=supervised.device) * supervised).flatten(1)
@@ -112,10 +116,6 @@ class Planner(Imitator):
         even = shown / shown.sum(dim=1, keepdim=True)
         log_policy = self(maps, goals, queries).log_softmax(dim=1)
         return nn.functional.kl_div(log_policy, even, reduction="batchmean")
-
-    def explain(self, maps: Tensor, goals: Tensor) -> dict[str, Tensor]:
-        """Return the model's [M, H, W] reward and value, if it has them."""
-        return {}
 
 
 def marks(cells: Tensor, like: Tensor) -> Tensor:

@@ -65,10 +65,8 @@ class ConstrainedVIN(Planner):
     def plan(self, maps: Tensor, goals: Tensor) -> Tensor:
         """Return [M, A, H, W] converged Q: minus infinity for a move that leads nowhere."""
         costs, values = self._solve(maps, goals)
-        padded, (height, width) = (
-            nn.functional.pad(values, (1,) * 4, value=-torch.inf),
-            maps.shape[2:],
-        )
+        height, width = maps.shape[2:]
+        padded = nn.functional.pad(values, (1,) * 4, value=-torch.inf)
         following = [
             padded[:, row : row + height, column : column + width]
             for row, column in (self.offsets() + 1).tolist()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from rllib_nodeq.nn.vin.base import Imitator
-from rllib_nodeq.nn.vin.views import Pose, View, nearest_cells
+from rllib_nodeq.nn.vin.views import Pose, ValueView, View, nearest_cells
 
 
 class ControlTask(NamedTuple):
@@ -26,6 +26,10 @@ class Controller(Imitator):
     def forward(self, planes: Tensor, pose: Pose) -> Tensor:
         """[N, F, H, W] each agent's survey -> [N, 2] forces."""
         return self.force(self.view(planes, pose))
+
+    def explain(self, maps: Tensor, goals: Tensor) -> dict[str, Tensor]:
+        """Return what the view's planner has learned, if it has one."""
+        return self.view.planner.explain(maps, goals) if isinstance(self.view, ValueView) else {}
 
     def loss(self, batch: Mapping[str, Tensor]) -> Tensor:
         """Learn from [M, S, 2] `positions`, `velocities` and `forces` on M `maps` with `goals`.

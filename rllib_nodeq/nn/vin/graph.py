@@ -71,7 +71,9 @@ class Navigator(Imitator):
             [M, S, most links] logits, padded with minus infinity, and the linked pages.
         """
         first, last = self.starts[pages.flatten()], self.starts[pages.flatten() + 1]
-        places = first[:, None] + torch.arange(max(1, int((last - first).max())), device=first.device)
+        places = first[:, None] + torch.arange(
+            max(1, int((last - first).max())), device=first.device
+        )
         exists = places < last[:, None]
         linked, origin = self.links[places * exists], exists.nonzero()[:, 0]
         # The spare last column takes the padding.
@@ -181,7 +183,9 @@ class CategoryVIN(Reactive):
 
     def _affinity(self, vectors: Tensor, kind: int) -> Tensor:
         """[M, D] -> [M, C]: kind 0 is f_R's, and 1 the attention's."""
-        return 4 * (self.gains[kind] * vectors + self.shifts[kind] / 10) @ self.category_embeddings.T
+        return (
+            4 * (self.gains[kind] * vectors + self.shifts[kind] / 10) @ self.category_embeddings.T
+        )
 
     def score(
         self, queries: Tensor, visited: Tensor, pages: Tensor, origin: Tensor, linked: Tensor

@@ -72,7 +72,7 @@ class View(nn.Module):
         self.layers, self.hidden = mlp(inputs, hidden, depth=2), hidden
 
     def survey(self, maps: Tensor, goals: Tensor) -> Tensor:
-        """[M, C, H, W] maps and [M, 2] cells -> the maps with one more plane, once for all poses."""
+        """[M, C, H, W] maps and [M, 2] cells -> the maps with one more plane, for any pose."""
         raise NotImplementedError
 
     def look(self, planes: Tensor, pose: Pose) -> Tensor:
@@ -111,7 +111,8 @@ class ValueView(View):
 
     def look(self, planes: Tensor, pose: Pose) -> Tensor:
         values, agents = planes[:, -1:], torch.arange(len(planes), device=planes.device)
-        own = values[agents, :, *nearest_cells(pose.position, planes).T]
+        rows, columns = nearest_cells(pose.position, planes).T
+        own = values[agents, :, rows, columns]
         # Squashed before interpolating, or a wall's value would swamp its neighbours'.
         relative = ((values - own[..., None, None]) / 3).tanh()
         nearby = window(relative, pose, _NEAR_SIDE, _NEAR_SPACING).flatten(1)
@@ -119,7 +120,7 @@ class ValueView(View):
 
 
 class PictureView(View):
-    """The reactive baseline: two convolutions over the map and the goal, 12 cells in each direction."""
+    """The reactive baseline: two convolutions over the map and the goal, 12 cells each way."""
 
     def __init__(self, channels: int, extras: int, hidden: int = 128) -> None:
         super().__init__(channels, extras, 32 * 5 * 5, hidden)

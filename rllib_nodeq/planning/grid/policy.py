@@ -31,7 +31,9 @@ class GridPolicy(PlanningPolicy):
 
     def _checked(self, observations: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         batch, sizes = stack(observations, PLANNING_KEYS), self.planner.task
-        check_maps(batch["map"], sizes.channels, batch["goal"], batch["position"], scale=sizes.scale)
+        check_maps(
+            batch["map"], sizes.channels, batch["goal"], batch["position"], scale=sizes.scale
+        )
         return batch
 
     def _act(self, observations: Sequence[Mapping[str, Any]]) -> list[int]:

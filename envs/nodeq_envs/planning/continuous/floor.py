@@ -85,5 +85,8 @@ class Floor(DrawnEnv[Observation, _Action]):
         raise NotImplementedError
 
     def _observe(self) -> Observation:
-        points = {"goal": self.goal.astype(np.float32), "position": self.position.astype(np.float32)}
+        points = {
+            "goal": self.goal.astype(np.float32),
+            "position": self.position.astype(np.float32),
+        }
         return {"map": self.cells.scene.picture.copy(), **points}

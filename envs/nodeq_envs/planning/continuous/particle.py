@@ -27,7 +27,7 @@ class Navigation(Floor[ArrayLike]):
 
     Action:
         A force in [-1, 1] along each axis, to which it is clipped. For 0.2 seconds the acceleration
-        is twice the force, less the velocity. An obstacle turns the particle back at half its speed.
+        is twice the force, less the velocity. The particle bounces off obstacles at half speed.
 
     Reward:
         Minus the distance to the goal, over the number of steps in an episode.

@@ -44,6 +44,9 @@ class ParametrizedNavigation(Floor[Action]):
     """
 
     metadata = Floor.metadata | {"choice_names": ("turn", "advance", "stop"), "gamma": 0.9}
+    heading: float
+    _route: float
+    _decisions_left: int
 
     def __init__(
         self,

@@ -96,9 +96,10 @@ class MarsRover(GridWalk):
         return (part, slice(None)) if shape[0] > shape[1] else (slice(None), part)
 
     def _draw_scene(self) -> Scene | None:
-        slopes, picture = (each[self._region] for each in self.terrain[:2])
+        slopes, picture = self.terrain.slopes[self._region], self.terrain.picture[self._region]
         # Shifting a patch by a few pixels gives it other cells.
-        corner = self.np_random.choice(self._corners) + self.np_random.integers(_CELL_PIXELS, size=2)
+        corner = self.np_random.choice(self._corners)
+        corner = corner + self.np_random.integers(_CELL_PIXELS, size=2)
         top, left = np.minimum(corner, np.subtract(slopes.shape, self._side))
         patch = np.s_[top : top + self._side, left : left + self._side]
         blocked = _steepest(slopes[patch]) >= self._limit

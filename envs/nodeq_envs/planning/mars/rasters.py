@@ -71,7 +71,9 @@ def _opened(path: Path) -> Iterator[Any]:
         raise ValueError(f"The raster {path} is empty.")
     try:
         with (
-            warnings.catch_warnings(category=rasterio.errors.NotGeoreferencedWarning, action="ignore"),
+            warnings.catch_warnings(
+                category=rasterio.errors.NotGeoreferencedWarning, action="ignore"
+            ),
             rasterio.open(path) as dataset,
         ):
             if dataset.width * dataset.height > MAX_PIXELS:
@@ -106,7 +108,7 @@ def _ground_sizes(dataset: Any) -> Raster:
     )
 
     def on_sphere(down: float, right: float) -> NDArray[np.float64]:
-        places = dataset.transform * ((columns + right).ravel(), (rows + down).ravel())
+        places = dataset.xy((rows + down).ravel(), (columns + right).ravel(), offset="ul")
         east, north = np.radians(rasterio.warp.transform(dataset.crs, geographic, *places))
         unit = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
         return float(spheroid[1]) * np.reshape(unit, (3, _LATTICE, _LATTICE))

@@ -89,7 +89,7 @@ class WebNav(DrawnEnv[Observation, int]):
             raise ValueError(f"{data_dir} has too few linked pages with texts for a {split} split.")
 
         self._most_links = int(np.diff(site.links.indptr).max())
-        self.action_space = spaces.Discrete(self._most_links)  # type: ignore[assignment]
+        self.action_space = spaces.Discrete(self._most_links)
         self.observation_space = spaces.Dict(
             page=spaces.Discrete(count),
             query=spaces.Box(-1, 1, site.queries.shape[1:]),
@@ -131,11 +131,12 @@ class WebNav(DrawnEnv[Observation, int]):
         return self._observe(), float(success), terminated, truncated, {"is_success": success}
 
     def _observe(self) -> Observation:
+        has_link = np.arange(self._most_links) < len(self.links(self.path[-1]))
         return {
             "page": np.int64(self.path[-1]),
             "query": self.site.queries[self._query].clip(-1, 1),
             "visited": np.array(self.path + [-1] * (_HORIZON + 1 - len(self.path))),
-            "action_mask": (np.arange(self._most_links) < len(self.links(self.path[-1]))).view("i1"),
+            "action_mask": has_link.astype(np.int8),
         }
 
     def _frame(self) -> Frame:

@@ -98,8 +98,9 @@ def _name(text: str) -> str:
 
 def _rows(path: Path, second: str, is_prose: bool = False) -> Iterator[tuple[str, str]]:
     """Yield the page's name and the second column of each line that is not blank or a comment."""
+    opener = gzip.open if path.suffix == ".gz" else open
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
             text = file.read(_MAX_CHARACTERS + 1)
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise ValueError(f"Cannot read {path} as UTF-8 text: {error}.") from None

@@ -65,7 +65,10 @@ def synthetic_site(pages: int) -> Site:
     popularity, pairs = 1 + rng.pareto(1.5, pages), []
     for subtopic in np.unique(subtopics):
         affinity = 1 + 10 * (topics == subtopic // branches) + 60 * (subtopics == subtopic)
-        sources, odds = np.flatnonzero(subtopics == subtopic).repeat(links_each), affinity * popularity
+        sources, odds = (
+            np.flatnonzero(subtopics == subtopic).repeat(links_each),
+            affinity * popularity,
+        )
         pairs.append(np.c_[sources, rng.choice(pages, len(sources), p=odds / odds.sum())])
     links = np.concatenate(pairs)
     members = np.c_[np.r_[topics, branches + subtopics], np.tile(np.arange(pages), 2)]
