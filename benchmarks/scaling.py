@@ -3,7 +3,6 @@
 Usage: python -m benchmarks.scaling [runners] [learners] [memory]
 """
 
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 import nodeq_envs
-from benchmarks.tables import markdown
+from benchmarks.tables import print_sections
 from rllib_nodeq import NodeQConfig, evaluate
 from rllib_nodeq.run_folder import STEPS
 
@@ -103,6 +102,4 @@ def memory() -> list[dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("runners", "learners", "memory"):
-        measure = {"runners": runners, "learners": learners, "memory": memory}[name]
-        print(markdown(measure()), end="\n\n", flush=True)
+    print_sections({"runners": runners, "learners": learners, "memory": memory})

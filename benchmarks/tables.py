@@ -1,10 +1,32 @@
-"""Printing results as the docs hold them."""
+"""Timing, and printing results as the docs hold them."""
 
-from collections.abc import Mapping, Sequence
+import statistics
+import sys
+import timeit
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+Rows = Iterable[dict[str, Any]]
+
+
+def seconds(action: Callable[[], Any], repeats: int = 5) -> float:
+    """Return the median time of `action`, after one call that warms it up."""
+    return statistics.median(timeit.repeat(action, number=1, repeat=repeats + 1)[1:])
 
 
 def markdown(rows: Sequence[Mapping[str, Any]]) -> str:
     """Return a Markdown table of rows that share their keys."""
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def print_sections(sections: Mapping[str, Callable[[], Rows]]) -> None:
+    """Print a table for each section that the command line names, or else for all."""
+    if unknown := set(sys.argv[1:]) - sections.keys():
+        sys.exit(f"Unknown section {unknown.pop()!r}. Choose from: {', '.join(sections)}.")
+    for name in sys.argv[1:] or sections:
+        rows = []
+        for row in sections[name]():
+            print(row, file=sys.stderr, flush=True)
+            rows.append(row)
+        print(markdown(rows), end="\n\n", flush=True)

@@ -1,1 +1,1 @@
-"""Value Iteration Networks: success, transfer to large maps, reinforcement and speed."""
+"""Value Iteration Networks: success in each domain, and transfer to large maps."""

@@ -1,26 +1,25 @@
 """Usage: python -m benchmarks.planning [SECTION ...]
 
-`released`, `reactive` and `movingai` read the folder that NODEQ_REFERENCE_DATA names.
+Sections on published data read the folder that NODEQ_REFERENCE_DATA names.
 """
 
-import sys
+import torch
 
-from benchmarks.planning import quality, speed
-from benchmarks.tables import markdown
+from benchmarks.planning import domains, quality
+from benchmarks.tables import print_sections
 
-SECTIONS = {
-    "released": lambda: quality.released(["vin", "vin-paper", "vin-hierarchical"], range(3)),
-    "reactive": lambda: quality.released(["cnn", "fcn"], range(1)),
-    "movingai": quality.movingai,
-    "terrain": quality.terrain,
-    "reinforcement": quality.reinforcement,
-    "training-speed": speed.training,
-    "planning-speed": speed.planning,
-}
-
-for name in sys.argv[1:] or SECTIONS:
-    rows = []
-    for row in SECTIONS[name]():
-        print(row, file=sys.stderr, flush=True)
-        rows.append(row)
-    print(markdown(rows), end="\n\n", flush=True)
+torch.set_num_threads(1)
+print_sections(
+    {
+        "released": lambda: quality.released(["vin", "vin-paper", "vin-hierarchical"], range(3)),
+        "reactive": lambda: quality.released(["cnn", "fcn"], range(1)),
+        "movingai": quality.movingai,
+        "terrain": quality.terrain,
+        "reinforcement": quality.reinforcement,
+        "mars": domains.mars,
+        "control": domains.control,
+        "web": domains.web,
+        "robot": lambda: domains.robot("VINEncoder"),
+        "reactive-robot": lambda: domains.robot("CNNEncoder"),
+    }
+)

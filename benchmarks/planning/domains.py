@@ -10,8 +10,10 @@ import numpy as np
 import rasterio
 
 from benchmarks.planning import classifier
-from benchmarks.planning.quality import SEEDS, Rows, reference, trained
+from benchmarks.planning.quality import SEEDS, reference, trained
+from benchmarks.tables import Rows
 from rllib_nodeq import ImitationConfig, evaluate
+from tuned_examples import parametrized_navigation_nodeq as robot_example
 
 _EPISODES, _FINAL_SEED = 1000, 2000
 
@@ -74,3 +76,21 @@ def web() -> Rows:
     measures["Top_4,_any_shortest_path"] = "top4_any_path_rate"
     arguments = {"data_dir": str(reference("wikispeedia"))}
     return _imitated("nodeq/WebNav-v0", arguments, ["vin", "vin-paper", "reactive"], **measures)
+
+
+def robot(encoder: str) -> Rows:
+    runs = []
+    for seed in SEEDS:
+        with tempfile.TemporaryDirectory() as folder:
+            arguments, teaching = {}, 0.0
+            if encoder == "VINEncoder":
+                planner, teaching = trained(robot_example.planner.set(seed=seed))
+                arguments = {"planner": str(planner.save(folder))}
+            config = robot_example.config.copy().set(seed=seed, encoder=f"rllib_nodeq:{encoder}")
+            policy, seconds = trained(config.set(encoder_config=arguments))
+        reports = {
+            str(size): evaluate(policy, _EPISODES, _FINAL_SEED + seed, env_config={"size": size})
+            for size in (16, 32)
+        }
+        runs.append(({k: v["success_rate"] for k, v in reports.items()}, teaching + seconds))
+    yield _row(f"`{encoder}`", runs, Success_at_16="16", Success_at_32="32")

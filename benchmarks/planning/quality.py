@@ -3,19 +3,19 @@
 import itertools
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.io
 
+from benchmarks.tables import Rows
 from nodeq_envs.planning import files
 from nodeq_envs.planning.gridworld import GridWorld
 from rllib_nodeq import ImitationConfig, PlanningPolicy, ReinforcementConfig, evaluate
 from rllib_nodeq.planning.grid.routes import find_routes
 
-Rows = Iterator[dict[str, Any]]
 SEEDS = range(3)
 _PAPER_HIERARCHICAL_STEPS = {8: 4, 16: 10, 28: 16}
 
@@ -30,7 +30,7 @@ def trained(config: Any) -> tuple[PlanningPolicy, float]:
     """Return the final policy, and the CPU seconds that it took, drawing the maps included."""
     started = time.process_time()
     run = config.build_algo()
-    while run.steps < run.options.total_steps:
+    while run.steps < config.options.total_steps:
         run.train()
     seconds, policy = time.process_time() - started, run.greedy_policy()
     run.stop()

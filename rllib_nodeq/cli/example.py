@@ -1,6 +1,7 @@
 """The command line of a script in `tuned_examples/`."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -12,8 +13,11 @@ from rllib_nodeq.evaluation import evaluate
 from rllib_nodeq.policy import load_policy
 
 
-def run_example(config: Any, target: Mapping[str, float]) -> None:
-    """Train `config` up to its `total_steps`, then evaluate; exit with 1 if below `target`."""
+def run_example(config: Any, target: Mapping[str, float], first: Mapping[str, Any] = {}) -> None:
+    """Train `config` up to its `total_steps`, then evaluate; exit with 1 if below `target`.
+
+    `first` holds configs to train beforehand, by folder. A folder that exists is resumed.
+    """
 
     def example(
         steps: args.Steps = None,
@@ -31,6 +35,8 @@ def run_example(config: Any, target: Mapping[str, float]) -> None:
         config.set(**launch.given_settings(settings, total_steps=steps, seed=seed, **flags))
         config.environment(env_config=args.parse_env_config(env_config))
         folder = launch.choose_folder(config.env, out, resume)
+        for path, earlier in first.items():
+            launch.train_with_progress(earlier, Path(path), Path(path).exists(), address)
         launch.train_with_progress(config, folder, resume, address)
         results = evaluate(load_policy(folder))
         display.report(results)

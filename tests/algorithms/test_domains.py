@@ -27,13 +27,8 @@ def test_training_halves_the_vins_failures(name):
 
 
 def test_planning_on_links_beats_reacting():
-    planning, reacting = (
-        evaluate(
-            trained(imitation("WebNav", model=model, total_steps=800).build_algo()).greedy_policy(),
-            200,
-        )
-        for model in ("vin", "reactive")
-    )
+    runs = (imitation("WebNav", model=m, total_steps=800).build_algo() for m in ("vin", "reactive"))
+    planning, reacting = (evaluate(trained(run).greedy_policy(), 200) for run in runs)
     assert planning["success_low"] > reacting["success_high"]
 
 

@@ -2,23 +2,17 @@
 
 import functools
 import itertools
-import statistics
-import timeit
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 import nodeq_envs
-from benchmarks.planning.quality import Rows, trained
+from benchmarks.planning.quality import trained
+from benchmarks.tables import Rows, seconds
 from rllib_nodeq import ImitationConfig
 from rllib_nodeq.run_folder import STEPS
 
 _SAMPLES_PER_BATCH = 128
-
-
-def _seconds(action: Callable[[], Any], repeats: int) -> float:
-    return statistics.median(timeit.repeat(action, number=1, repeat=repeats + 1)[1:])
 
 
 def _once_per_sample(run: Any) -> float:
@@ -35,17 +29,17 @@ def _once_per_sample(run: Any) -> float:
         planner.imitation_loss(maps.float(), goals, queries, shown).backward()
         optimizer.step()
 
-    return len(cells) / _seconds(update, 5)
+    return len(cells) / seconds(update, 5)
 
 
-def training() -> Rows:
+def imitation() -> Rows:
     for size in (16, 28):
         rates = {}
         for model in ("vin", "vin-paper"):
             config = ImitationConfig().environment(env_config={"size": size})
             run = config.set(model=model, maps=500).build_algo()
             states_per_map = run.data["moves"].any(axis=1).sum() / len(run.data["maps"])
-            rates[f"`{model}`"] = run.train()[STEPS] * states_per_map / _seconds(run.train, 3)
+            rates[f"`{model}`"] = run.train()[STEPS] * states_per_map / seconds(run.train, 3)
         baseline = _once_per_sample(run)
         row = {"Size": size, "`vin-paper`, one plan a sample": f"{baseline:,.0f}"}
         yield row | {name: f"{rate:,.0f} ({rate / baseline:.0f}x)" for name, rate in rates.items()}
@@ -58,9 +52,9 @@ def planning() -> Rows:
         env = nodeq_envs.make("nodeq/GridWorld-v0", size=side, layout=layout, **rules)
         observation, _ = env.reset(seed=0)
         goal = tuple(observation["goal"])
-        ours = _seconds(functools.partial(policy.moves, observation["map"], goal), 5)
+        ours = seconds(functools.partial(policy.moves, observation["map"], goal), 5)
         # Its graph is built already, while our time includes the network that makes the costs.
-        theirs = _seconds(functools.partial(env.unwrapped.grid.distances, goal), 5)
+        theirs = seconds(functools.partial(env.unwrapped.grid.distances, goal), 5)
         yield {
             "Layout": layout,
             "Side": side,

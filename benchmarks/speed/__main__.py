@@ -1,0 +1,23 @@
+"""Usage: python -m benchmarks.speed [SECTION ...]"""
+
+import torch
+
+from benchmarks import networks
+from benchmarks.speed import environments, features, interfaces, planning, training
+from benchmarks.tables import print_sections
+
+torch.set_num_threads(1)
+print_sections(
+    {
+        "throughput": training.throughput,
+        "agents": training.agents,
+        "updates": lambda: networks.growth("cpu"),
+        "solvers": lambda: networks.solvers("cpu"),
+        "imitation": planning.imitation,
+        "planning": planning.planning,
+        "environments": environments.steps,
+        "features": features.features,
+        "commands": interfaces.commands,
+        "interfaces": interfaces.training,
+    }
+)

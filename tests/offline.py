@@ -1,0 +1,25 @@
+"""Importing this keeps a process, and all that it starts, off the network and the real home."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+# Short, because Ray's socket paths have a length limit.
+SCRATCH = Path(tempfile.mkdtemp(prefix="nq"))
+# With this file in the home folder, Ray does not probe cloud metadata addresses.
+(SCRATCH / "ray_bootstrap_config.yaml").write_text("{}")
+os.environ.pop("RAY_ADDRESS", None)
+os.environ.update(
+    HOME=str(SCRATCH),
+    RAY_TMPDIR=str(SCRATCH),
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="disabled://",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    GLOO_SOCKET_IFNAME="lo",
+    OMP_NUM_THREADS="1",
+    PYTHONPATH=str(ROOT),  # Workers import tests.tasks.
+)
+atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
