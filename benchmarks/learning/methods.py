@@ -56,7 +56,7 @@ def run(task: Task, method: str, seed: int) -> dict[str, Any]:
         return json.loads(result.stdout.splitlines()[-1])
     start_ray(num_cpus=2)
     torch.set_num_threads(1)
-    return _ppo(task, seed) if method == "ppo" else _nodeq(task, method, seed)
+    return (_ppo if method.startswith("ppo") else _nodeq)(task, method, seed)
 
 
 def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
@@ -80,13 +80,15 @@ def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
     return _train(task, config, config.total_steps, score)
 
 
-def _ppo(task: Task, seed: int) -> dict[str, Any]:
+def _ppo(task: Task, method: str, seed: int) -> dict[str, Any]:
     name = task.config().env
     tune.register_env("scaled", lambda _: peer_tasks.scaled(name))
     # Stock hyperparameters. Sampling in the one process, from 16 environments, is its fastest
     # arrangement on one core.
     config = PPOConfig().environment("scaled").debugging(seed=seed, log_sys_usage=False)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=16)
+    if method == "ppo-quick":  # Fewer and larger steps, a tenth of the stock work.
+        config.training(lr=5e-4, num_epochs=6, minibatch_size=256)
 
     def score(algo: Any, episodes: int, evaluation_seed: int) -> dict[str, Any]:
         module = algo.get_module()

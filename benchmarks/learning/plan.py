@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 class Task(NamedTuple):
     """A tuned example, the methods that run on it, and how it is scored.
 
-    A method is `nodeq`, `nodeq-mlp`, `bins-N`, `ppo` or `mp-dqn`.
+    A method is `nodeq`, `nodeq-mlp`, `bins-N`, `ppo`, `ppo-quick` or `mp-dqn`.
     """
 
     example: str
@@ -29,7 +29,7 @@ class Task(NamedTuple):
         return range(5 if headline else 3)
 
 
-_PEERS = ("bins-16", "ppo", "mp-dqn")
+_PEERS = ("bins-16", "ppo", "ppo-quick", "mp-dqn")
 _DELAY_METHODS = ("nodeq", "bins-17", "bins-1")
 
 TASKS = {

@@ -11,6 +11,8 @@ from rllib_nodeq.nn.vin import GridTask
 from rllib_nodeq.nn.vin.perception import eyes
 from rllib_nodeq.rollouts.summary import episode_seeds
 
+_PEAK_LR = 0.006
+
 
 def train_classifier(config: Any) -> torch.nn.Module:
     """Train the VIN's own picture network, on the patches and with the budget of `config`."""
@@ -24,9 +26,7 @@ def train_classifier(config: Any) -> torch.nn.Module:
     network = eyes(GridTask.of(env.observation_space, env.action_space), outputs=1)
     optimizer = torch.optim.Adam(network.parameters())
     updates = options.total_steps // options.maps_per_batch
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, 2 * options.lr, updates, pct_start=0.05
-    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _PEAK_LR, updates, pct_start=0.05)
     for picks in torch.randint(len(inputs), (updates, options.maps_per_batch)):
         logits = network(inputs[picks].float())
         optimizer.zero_grad()

@@ -64,7 +64,7 @@ class PlanningPolicy(abc.ABC):
     @classmethod
     def load(cls, file: StoredPolicy, overrides: Mapping[str, Any]) -> Self:
         """Invert `save`. `load_policy` calls this."""
-        refuse_unknown(overrides, ["steps"])
+        refuse_unknown(overrides, ["steps", "caution"])
         stored, task = file.contents["planner"], file.contents["task"]
         options = PlannerOptions.parse(stored["options"] | overrides)
         sizes = {k: tuple(v) if isinstance(v, list) else v for k, v in stored["sizes"].items()}

@@ -111,3 +111,13 @@ def test_bad_models_and_sizes_are_refused():
         planner_of("vin", levels=2)
     with pytest.raises(NodeQError, match="training size"):
         planner_of("cnn").survey(*problems(1, (9, 9)))
+
+
+@pytest.mark.parametrize(("caution", "value"), [(1, -2.5), (4, -2 * 2**0.5)])
+def test_caution_turns_a_slightly_costly_cell_into_a_detour(caution, value):
+    planner = planner_of("vin", caution=caution)
+    costs = torch.tensor(OFFSETS).float().norm(dim=1).view(1, 8, 1, 1).repeat(1, 1, 3, 3)
+    costs[0, :, 1, 1] *= 1.5
+    planner.costs = lambda maps: costs
+    learned = planner.explain(torch.zeros(1, 1, 3, 3), torch.tensor([[1, 2]]))
+    assert learned["value"][0, 1, 0] == pytest.approx(value)

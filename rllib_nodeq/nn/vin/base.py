@@ -71,6 +71,8 @@ class Planner(Imitator):
 
     #: How many cells of a map to supervise at a time; None for all, where they cost nothing more.
     cells_per_map: int | None = None
+    #: Whether to score equally good moves equally, or to settle for any of them.
+    splits_ties = True
 
     task: GridTask
 
@@ -109,12 +111,14 @@ class Planner(Imitator):
         return self.imitation_loss(*problems, supervised.nonzero(), shown)
 
     def imitation_loss(self, maps: Tensor, goals: Tensor, queries: Tensor, shown: Tensor) -> Tensor:
-        """Return the divergence from an even choice among each query's [N, A] `shown` moves.
+        """Return the divergence from a choice among each query's [N, A] `shown` moves.
 
         Asking for equal scores where moves tie makes the learned costs add up exactly.
         """
-        even = shown / shown.sum(dim=1, keepdim=True)
         log_policy = self(maps, goals, queries).log_softmax(dim=1)
+        if not self.splits_ties:
+            return -log_policy.masked_fill(~shown, -torch.inf).logsumexp(dim=1).mean()
+        even = shown / shown.sum(dim=1, keepdim=True)
         return nn.functional.kl_div(log_policy, even, reduction="batchmean")
 
 

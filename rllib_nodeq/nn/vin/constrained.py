@@ -13,6 +13,7 @@ from rllib_nodeq.nn.vin.iteration import iterate, point_kernels
 _INITIAL_CERTAINTY = 6.0  # The logit of an action's own offset.
 # Most moves that a demonstration leaves out were possible, so each is weak evidence.
 _WEIGHT_OF_ABSENCE = 0.002
+_CAUTIOUS_RATIOS = (0.1, 1000)  # Beyond these, float32 sums would lose the cheap moves.
 
 
 class ConstrainedVIN(Planner):
@@ -27,11 +28,13 @@ class ConstrainedVIN(Planner):
         task: The sizes.
         hidden: The number of features of a cell.
         steps: The rounds that gradients pass through.
+        caution: In acting, each cost's ratio to the map's median is raised to this power. An
+            expert who knows the obstacles passes close to them, which an unsure agent should not.
     """
 
-    def __init__(self, task: GridTask, hidden: int = 8, steps: int = 8) -> None:
+    def __init__(self, task: GridTask, hidden: int = 8, steps: int = 8, caution: float = 1) -> None:
         super().__init__(task)
-        self.steps = steps
+        self.steps, self.caution = steps, caution
         self.log_cost, self.availability = (_local_network(task, hidden) for _ in range(2))
         self.transitions = nn.Parameter(_INITIAL_CERTAINTY * point_kernels(OFFSETS[: task.moves]))
         self.log_sharpness = nn.Parameter(torch.zeros(()))
@@ -112,7 +115,11 @@ class ConstrainedVIN(Planner):
         return torch.stack([cost.roll(offset, dims=(1, 2)) for cost, offset in pairs]).amin(dim=0)
 
     def _solve(self, maps: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
-        costs = self.costs(maps).masked_fill_(self.availability(maps) < 0, torch.inf)
+        costs = self.costs(maps)
+        if self.caution != 1:
+            usual = costs.flatten(2).median(dim=2).values[..., None, None]
+            costs = usual * (costs / usual).pow(self.caution).clamp(*_CAUTIOUS_RATIOS)
+        costs.masked_fill_(self.availability(maps) < 0, torch.inf)
         return costs, converge(costs, self.offsets(), goals)
 
 

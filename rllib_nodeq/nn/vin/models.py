@@ -42,6 +42,7 @@ class PlannerOptions(Options):
     hidden: int | None = Field(None, ge=1, le=4096)
     steps: int | None = Field(None, ge=1, le=10_000)
     levels: int | None = Field(None, ge=1, le=12)
+    caution: float | None = Field(None, ge=1, le=20)
 
 
 def build_planner(task: GridTask | ControlTask | GraphTask, options: PlannerOptions) -> Any:

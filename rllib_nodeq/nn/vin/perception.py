@@ -46,6 +46,8 @@ class Perceiving(Planner):
         self.eyes = eyes(task, _FEATURES)
         self.planner = build(GridTask(_FEATURES, task.moves, task.shape))
         self.cells_per_map = self.planner.cells_per_map
+        # Moves that tie for the expert differ in risk for an agent that is unsure what it sees.
+        self.planner.splits_ties = False
 
     def survey(self, maps: Tensor, goals: Tensor) -> Tensor:
         return self.planner.survey(self.eyes(maps), goals)

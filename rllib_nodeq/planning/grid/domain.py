@@ -20,6 +20,7 @@ _DEFAULTS = {
 }
 _PAPER_DEFAULTS = {"total_steps": 30_000, "lr": 0.004, "maps_per_batch": 12}
 _PICTURE_DEFAULTS = {"total_steps": 30_000, "lr": 0.003, "maps_per_batch": 8, "maps": 10_000}
+_PICTURE_VIN = {"lr": 0.005, "hidden": 32, "caution": 5.0}
 
 
 def _sizes(env: Any) -> GridTask:
@@ -32,7 +33,9 @@ def _fits(env: Any) -> bool:
 
 
 def _defaults(env: Any, model: str) -> dict[str, Any]:
-    return _PICTURE_DEFAULTS if _sizes(env).scale > 1 else _DEFAULTS.get(model, _PAPER_DEFAULTS)
+    if _sizes(env).scale > 1:
+        return _PICTURE_DEFAULTS | (_PICTURE_VIN if model == "vin" else {})
+    return _DEFAULTS.get(model, _PAPER_DEFAULTS)
 
 
 def _demonstrate(task: Any, observation: Any) -> dict[str, np.ndarray]:
