@@ -32,3 +32,13 @@ def loopback_address() -> AbstractContextManager[Any]:
 def memory_limit() -> int:
     """Return the bytes of memory of this machine, or of its container if that has fewer."""
     return get_system_memory()
+
+
+def stop_syncing_env_runners(config: Any) -> None:
+    """Stop an Algorithm from exchanging state with its env runners after every iteration."""
+    config._dont_auto_sync_env_runner_states = True
+
+
+def is_wanted(owner: Any, component: str, components: Any, not_components: Any) -> bool:
+    """Return whether the arguments of a Checkpointable's `get_state` ask for `component`."""
+    return owner._check_component(component, components, not_components)

@@ -15,7 +15,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import metrics as names
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_nodeq.algorithms import runtime
+from rllib_nodeq.algorithms import private, runtime
 from rllib_nodeq.algorithms.nodeq.assignment import portable_name
 from rllib_nodeq.algorithms.nodeq.checkpoints import VersionedAlgorithm
 from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
@@ -200,7 +200,7 @@ class NodeQ(VersionedAlgorithm):
     ) -> dict[str, Any]:
         """Add replay, scales, counters and random state to RLlib's snapshot."""
         state = super().get_state(components, not_components=not_components, **kwargs)
-        if self._check_component(_COMPONENT, components, not_components):
+        if private.is_wanted(self, _COMPONENT, components, not_components):
             state[_COMPONENT] = {
                 "experience": {name: each.get_state() for name, each in self._experience.items()},
                 "progress": self._progress.get_state(),

@@ -12,6 +12,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.policy.policy import PolicySpec
 
+from rllib_nodeq.algorithms import private
 from rllib_nodeq.algorithms.nodeq.assignment import Assignment, open_environment
 from rllib_nodeq.algorithms.nodeq.env_runner import NodeQEnvRunner
 from rllib_nodeq.algorithms.nodeq.experience import replay_capacity
@@ -75,7 +76,7 @@ class NodeQConfig(AlgorithmConfig):
         self.normalize_actions = False
         self.log_sys_usage = False
         # Weights travel with each request for samples, and there are no connector states.
-        self._dont_auto_sync_env_runner_states = True
+        private.stop_syncing_env_runners(self)
 
     def training(self, **settings: Any) -> Self:
         """Set fields of `AlgorithmOptions`, or RLlib's own training settings."""

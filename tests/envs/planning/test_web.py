@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -29,6 +30,10 @@ def cache(tmp_path, monkeypatch):
     EMBEDDED.clear()
 
 
+def quoted(table):
+    return re.sub(r"(?m)^([^#\n].*)\t(.*)$", r'"\1"\t"\2"', table)
+
+
 def site_of(folder, links=LINKS, texts=TEXTS, embedder=None):
     for name, content in (("links.tsv", links), ("texts.tsv", texts)):
         if content is not None:
@@ -37,7 +42,7 @@ def site_of(folder, links=LINKS, texts=TEXTS, embedder=None):
 
 
 @pytest.mark.parametrize(
-    "save", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"), str.strip]
+    "save", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"), str.strip, quoted]
 )
 def test_files_as_users_save_them_give_the_same_site(tmp_path, save):
     site = site_of(tmp_path, save(LINKS), save(TEXTS))

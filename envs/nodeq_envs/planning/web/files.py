@@ -96,6 +96,12 @@ def _name(text: str) -> str:
     return unquote(text).replace("_", " ")
 
 
+def _field(text: str) -> str:
+    """Undo a spreadsheet's quoting. A CSV reader would let prose's own quotes swallow lines."""
+    quoted = re.fullmatch(r'"((?:[^"]|"")*+)"', text := text.strip())
+    return quoted[1].replace('""', '"') if quoted else text
+
+
 def _rows(path: Path, second: str, is_prose: bool = False) -> Iterator[tuple[str, str]]:
     """Yield the page's name and the second column of each line that is not blank or a comment."""
     opener = gzip.open if path.suffix == ".gz" else open
@@ -111,7 +117,7 @@ def _rows(path: Path, second: str, is_prose: bool = False) -> Iterator[tuple[str
         if not line.strip() or line.startswith("#"):
             continue
         name, tab, rest = line.partition("\t")
-        name, rest, is_empty = name.strip(), rest.strip(), False
+        name, rest, is_empty = _field(name), _field(rest), False
         if not (name and tab and (is_prose or (rest and "\t" not in rest))):
             raise ValueError(f"{path}, line {number}: expected a page's name, a tab and {second}.")
         yield _name(name), rest
