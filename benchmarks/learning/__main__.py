@@ -1,6 +1,6 @@
 """Train every method on every task, then print the tables and draw the learning curves.
 
-Usage: python -m benchmarks.learning [TASK ...] [--methods M ...] [--jobs N] [--out DIR]
+Usage: python -m benchmarks.learning [TASK ...] [--methods M ...] [--seeds N] [--jobs N] [--out DIR]
 
 Finished runs are kept in DIR and not repeated, so delete it to measure afresh.
 """
@@ -20,6 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
     parser.add_argument("--methods", nargs="*", help="run only these; none just reports")
+    parser.add_argument("--seeds", type=int, help="run at most this many of each")
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, one core each")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     arguments = parser.parse_args()
@@ -33,6 +34,7 @@ def main() -> None:
         for seed in TASKS[task].seeds(method)
     ]
     wanted = [run for run in runs if arguments.methods is None or run[1] in arguments.methods]
+    wanted = [run for run in wanted if arguments.seeds is None or run[2] < arguments.seeds]
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
         for future in [pool.submit(methods.measure, *run) for run in wanted]:
             future.result()

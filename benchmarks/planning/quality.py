@@ -122,4 +122,8 @@ def reinforcement() -> Rows:
         for seed in SEEDS:
             policy, seconds = trained(config.set(algorithm=algorithm, total_steps=steps, seed=seed))
             runs.append((evaluate(policy, seed=2000 + seed), seconds))
-        yield {"Algorithm": algorithm.upper(), "Size": size, "Steps": f"{steps:,}"} | _columns(runs)
+        untrained = config.build_algo()
+        before = evaluate(untrained.greedy_policy(), seed=2000)["success_rate"]
+        untrained.stop()
+        row = {"Algorithm": algorithm.upper(), "Size": size, "Steps": f"{steps:,}"}
+        yield row | {"Untrained, %": f"{100 * before:.1f}"} | _columns(runs)

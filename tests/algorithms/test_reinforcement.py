@@ -11,8 +11,9 @@ def reinforcement(**settings):
 
 def test_stock_ppo_learns_to_plan_from_a_remote_runner(build):
     run = build(reinforcement(total_steps=8000, num_env_runners=1))
-    assert evaluate(run.greedy_policy(), 200)["success_rate"] < 0.5
-    assert evaluate(trained(run).greedy_policy(), 200)["success_rate"] > 0.9
+    # Untrained, it heads straight for the goal, which is enough on four maps in five.
+    assert evaluate(run.greedy_policy(), 200)["success_rate"] < 0.85
+    assert evaluate(trained(run).greedy_policy(), 200)["success_rate"] > 0.95
 
 
 @pytest.mark.usefixtures("ray_runtime")
@@ -21,4 +22,4 @@ def test_stock_dqn_learns_to_plan_across_a_resume(tmp_path):
     train(reinforcement(algorithm="dqn", total_steps=4000), tmp_path, resume=True)
     steps = [int(row[STEPS]) for row in RunFolder(tmp_path).read_progress()]
     assert steps == sorted(set(steps))
-    assert evaluate(load_policy(tmp_path), 200)["success_rate"] > 0.8
+    assert evaluate(load_policy(tmp_path), 200)["success_rate"] > 0.9
