@@ -3,7 +3,7 @@
 import itertools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +37,22 @@ def trained(config: Any) -> tuple[PlanningPolicy, float]:
     return policy, seconds
 
 
-class ReleasedMaps(GridWorld):
-    """The VIN authors' 1,000 test problems in turn, with their own paths as the labels."""
+def score_on_released_maps(policy: PlanningPolicy, size: int) -> dict[str, Any]:
+    """Play each of the VIN authors' 1,000 test problems once."""
+    data = scipy.io.loadmat(reference("vin_gridworld") / f"gridworld_{size}_test.mat")
+    blocked = 1 - data["all_im_data"].reshape(-1, size, size).transpose(0, 2, 1)
+    problems = zip(blocked.astype(np.uint8), data["all_states_xy"].ravel(), strict=True)
+    report = evaluate(policy, len(blocked), env=lambda: _GivenProblems(size, problems))
+    assert next(problems, None) is None
+    return report
 
-    def __init__(self, size: int) -> None:
+
+class _GivenProblems(GridWorld):
+    """Takes maps, with paths as the labels, from an iterator that its copies share."""
+
+    def __init__(self, size: int, problems: Iterator[tuple[np.ndarray, np.ndarray]]) -> None:
         super().__init__(size)
-        data = scipy.io.loadmat(reference("vin_gridworld") / f"gridworld_{size}_test.mat")
-        blocked = 1 - data["all_im_data"].reshape(-1, size, size).transpose(0, 2, 1)
-        self._problems = zip(blocked.astype(np.uint8), data["all_states_xy"].ravel(), strict=True)
+        self._problems = problems
 
     def reset(self, **_: Any) -> Any:
         blocked, path = next(self._problems)
@@ -83,7 +91,7 @@ def released(models: list[str], seeds: Iterable[int]) -> Rows:
         runs = []
         for seed in seeds:
             policy, seconds = trained(config.set(seed=seed))
-            runs.append((evaluate(policy, env=ReleasedMaps, env_config={"size": size}), seconds))
+            runs.append((score_on_released_maps(policy, size), seconds))
         yield {"Model": f"`{model}`", "Size": size} | _columns(runs)
 
 
