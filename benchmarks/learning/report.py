@@ -14,6 +14,7 @@ from benchmarks.tables import markdown
 # Task -> method -> one record per seed.
 Records = dict[str, dict[str, list[dict[str, Any]]]]
 _PLATFORM_MARKS = (0.95, 0.99)
+_ROUNDING = 5e-4
 
 
 def _curves(runs: list[dict[str, Any]]) -> np.ndarray:
@@ -61,14 +62,15 @@ def _platform_marks(methods: dict[str, list[dict[str, Any]]]) -> Iterator[dict[s
 
 
 def _races(records: Records) -> Iterator[dict[str, Any]]:
-    """Each rival's best point on its mean curve, and when our mean curve gets there."""
+    """The best point of each rival's mean curve, and when each side's median seed gets there."""
     for task in ("platform", "goal"):
-        means = {
-            method: _curves(runs).mean(axis=0) for method, runs in records.get(task, {}).items()
-        }
-        for rival in (name for name in means if "nodeq" in means and not name.startswith("nodeq")):
-            best = means[rival][:, 2].max()
-            theirs, ours = (_first(means[name], best)[1] for name in (rival, "nodeq"))
+        curves = {method: _curves(runs) for method, runs in records.get(task, {}).items()}
+        for rival in (name for name in curves if "nodeq" in curves and "nodeq" not in name):
+            best = curves[rival][:, :, 2].mean(axis=0).max()
+            theirs, ours = (
+                np.median([_first(curve, best - _ROUNDING)[1] for curve in curves[name]])
+                for name in (rival, "nodeq")
+            )
             yield {
                 "Task": task,
                 "Rival": rival,
