@@ -45,6 +45,11 @@ def imitation() -> Rows:
         yield row | {name: f"{rate:,.0f} ({rate / baseline:.0f}x)" for name, rate in rates.items()}
 
 
+def _plan_afresh(policy: Any, layers: Any, goal: Any) -> None:
+    """A policy remembers its plans, so ask a new one with the same network."""
+    type(policy)(policy.planner, policy.options, policy.task).moves(layers, goal)
+
+
 def planning() -> Rows:
     rules = {"corner_cutting": False}
     policy, _ = trained(ImitationConfig().environment(env_config=rules))
@@ -52,7 +57,7 @@ def planning() -> Rows:
         env = nodeq_envs.make("nodeq/GridWorld-v0", size=side, layout=layout, **rules)
         observation, _ = env.reset(seed=0)
         goal = tuple(observation["goal"])
-        ours = seconds(functools.partial(policy.moves, observation["map"], goal), 5)
+        ours = seconds(functools.partial(_plan_afresh, policy, observation["map"], goal), 5)
         # Its graph is built already, while our time includes the network that makes the costs.
         theirs = seconds(functools.partial(env.unwrapped.grid.distances, goal), 5)
         yield {
