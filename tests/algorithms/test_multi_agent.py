@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from mpe2 import simple_spread_v4
@@ -8,6 +10,7 @@ from ray.rllib.examples.envs.classes.multi_agent import MultiAgentCartPole
 from nodeq_envs.delay import with_delay
 from rllib_nodeq import NodeQError, evaluate, load_policy
 from tests.algorithms.helpers import quick, trained
+from tests.cli.commands import output_of
 from tests.tasks import SCHEDULE, SIGNATURE, wage
 
 LEDGER = "tests.tasks:ParallelLedger"
@@ -102,3 +105,9 @@ def test_agents_learn_to_delay(build):
     results = evaluate(policy, 50)
     assert results["return_mean"] > 4.24  # The best constant action.
     assert results["optimality_gap"] == pytest.approx(8.26 - results["return_mean"], abs=0.03)
+
+
+def test_plots_show_the_trajectories_and_the_optimal_delays(build, tmp_path):
+    build(quick("nodeq/TimedRendezvous-v0")).export_policy(tmp_path)
+    drawn = {Path(line).name for line in output_of("plot", tmp_path).splitlines()}
+    assert drawn == {"q_values.png", "episode.gif", "trajectories.png", "learned_vs_optimal.png"}
