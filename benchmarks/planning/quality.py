@@ -28,9 +28,10 @@ def reference(name: str) -> Path:
 
 def trained(config: Any) -> tuple[PlanningPolicy, float]:
     """Return the final policy, and the CPU seconds that it took, drawing the maps included."""
+    total_steps = config.options.total_steps  # Reading the options may build an environment.
     started = time.process_time()
     run = config.build_algo()
-    while run.steps < config.options.total_steps:
+    while run.steps < total_steps:
         run.train()
     seconds, policy = time.process_time() - started, run.greedy_policy()
     run.stop()

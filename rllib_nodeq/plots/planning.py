@@ -28,9 +28,12 @@ def plan_figure(
     opened = with_rendering(lambda extra: open_environment(policy, env, {**env_config, **extra}))
     with contextlib.closing(opened):
         observation, _ = opened.reset(seed=next(episode_seeds(seed, 1)))
-        seen, frames, done = [], [], False
+        seen: list[dict[str, Any]] = []
+        frames, done = [], False
         while True:
-            seen.append(copy.deepcopy(observation))
+            # A map may be megabytes, and only the first is drawn.
+            parts = {k: v for k, v in observation.items() if k != "map" or not seen}
+            seen.append(copy.deepcopy(parts))
             if opened.render_mode == "rgb_array":
                 frames.append(Image.fromarray(opened.render()))
             if done or len(seen) > MAX_STEPS:
