@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 
 from nodeq_envs.planning.grid import OFFSETS
 from rllib_nodeq import NodeQError
-from rllib_nodeq.nn.vin import GridTask, PlannerOptions, SharedPlans, build_planner
+from rllib_nodeq.nn.vin import GridTask, PlannerOptions, SharedPlans, build_planner, local
 from rllib_nodeq.nn.vin.convergence import converge
 from rllib_nodeq.nn.vin.iteration import iterate, point_kernels
 from rllib_nodeq.nn.vin.models import MODELS
@@ -121,3 +123,14 @@ def test_caution_turns_a_slightly_costly_cell_into_a_detour(caution, value):
     planner.costs = lambda maps: costs
     learned = planner.explain(torch.zeros(1, 1, 3, 3), torch.tensor([[1, 2]]))
     assert learned["value"][0, 1, 0] == pytest.approx(value)
+
+
+@given(seeds, st.integers(1, 30), sides)
+def test_the_local_network_in_bands_equals_its_layers_on_the_whole_map(seed, height, width):
+    torch.manual_seed(seed)
+    network, maps = local.LocalNetwork(2, 5, 4).double(), torch.randn(3, 2, height, width).double()
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter)
+    with mock.patch.object(local, "_CELLS_PER_BAND", 1):
+        banded = local.in_bands(network, maps)
+    torch.testing.assert_close(banded, torch.nn.Sequential(*network)(maps))

@@ -115,11 +115,16 @@ class Planner(Imitator):
 
         Asking for equal scores where moves tie makes the learned costs add up exactly.
         """
-        log_policy = self(maps, goals, queries).log_softmax(dim=1)
+        scores = self(maps, goals, queries)
         if not self.splits_ties:
-            return -log_policy.masked_fill(~shown, -torch.inf).logsumexp(dim=1).mean()
+            return any_move_loss(scores, shown)
         even = shown / shown.sum(dim=1, keepdim=True)
-        return nn.functional.kl_div(log_policy, even, reduction="batchmean")
+        return nn.functional.kl_div(scores.log_softmax(dim=1), even, reduction="batchmean")
+
+
+def any_move_loss(scores: Tensor, good: Tensor) -> Tensor:
+    """Return the mean of -log P(a `good` move), under the softmax of [..., A] scores."""
+    return (scores.logsumexp(-1) - scores.masked_fill(~good, -torch.inf).logsumexp(-1)).mean()
 
 
 def marks(cells: Tensor, like: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from nodeq_envs.planning.grid import OFFSETS
 from rllib_nodeq.nn.vin.base import GridTask, Planner, marks
 from rllib_nodeq.nn.vin.convergence import converge
 from rllib_nodeq.nn.vin.iteration import iterate, point_kernels
+from rllib_nodeq.nn.vin.local import LocalNetwork, in_bands
 
 _INITIAL_CERTAINTY = 6.0  # The logit of an action's own offset.
 # Most moves that a demonstration leaves out were possible, so each is weak evidence.
@@ -35,7 +36,8 @@ class ConstrainedVIN(Planner):
     def __init__(self, task: GridTask, hidden: int = 8, steps: int = 8, caution: float = 1) -> None:
         super().__init__(task)
         self.steps, self.caution = steps, caution
-        self.log_cost, self.availability = (_local_network(task, hidden) for _ in range(2))
+        self.log_cost = LocalNetwork(task.channels, hidden, task.moves)
+        self.availability = LocalNetwork(task.channels, hidden, task.moves)
         self.transitions = nn.Parameter(_INITIAL_CERTAINTY * point_kernels(OFFSETS[: task.moves]))
         self.log_sharpness = nn.Parameter(torch.zeros(()))
 
@@ -74,7 +76,7 @@ class ConstrainedVIN(Planner):
             padded[:, row : row + height, column : column + width]
             for row, column in (self.offsets() + 1).tolist()
         ]
-        return (torch.stack(following, dim=1) - costs) * self.log_sharpness.exp()
+        return torch.stack(following, dim=1).sub_(costs).mul_(self.log_sharpness.exp())
 
     def compass(self, survey: Tensor) -> Callable[[tuple[int, int]], int]:
         """Read the scores as an array, which is far quicker along a long path."""
@@ -115,19 +117,9 @@ class ConstrainedVIN(Planner):
         return torch.stack([cost.roll(offset, dims=(1, 2)) for cost, offset in pairs]).amin(dim=0)
 
     def _solve(self, maps: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
-        costs = self.costs(maps)
+        costs = in_bands(self.costs, maps)
         if self.caution != 1:
             usual = costs.flatten(2).median(dim=2).values[..., None, None]
             costs = usual * (costs / usual).pow(self.caution).clamp(*_CAUTIOUS_RATIOS)
-        costs.masked_fill_(self.availability(maps) < 0, torch.inf)
+        costs.masked_fill_(in_bands(lambda band: self.availability(band) < 0, maps), torch.inf)
         return costs, converge(costs, self.offsets(), goals)
-
-
-def _local_network(task: GridTask, hidden: int) -> nn.Module:
-    """Features of each cell, then a number for each move from its 3 x 3 cells, at first 0."""
-    # A map's edge must not look like a kind of cell that training never showed.
-    output = nn.Conv2d(hidden, task.moves, 3, padding=1, padding_mode="replicate")
-    for parameter in output.parameters():
-        nn.init.zeros_(parameter)
-    # With a bias, every feature would repeat the output's own, and the costs' scale would run away.
-    return nn.Sequential(nn.Conv2d(task.channels, hidden, 1, bias=False), nn.Tanh(), output)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.nn.vin.base import Imitator
+from rllib_nodeq.nn.vin.base import Imitator, any_move_loss
 
 #: Each category links to itself and to the others that its pages link to most.
 CATEGORY_LINKS = 8
@@ -96,8 +96,7 @@ class Navigator(Imitator):
         logits, linked = self(batch["queries"].float(), pages, pages[:, :0])
         following = ranks.gather(1, linked.flatten(1)).view_as(linked)
         is_best = following == ranks.gather(1, pages)[..., None] - 1
-        best = logits.masked_fill(~is_best, -torch.inf)
-        return (logits.logsumexp(dim=2) - best.logsumexp(dim=2)).mean()
+        return any_move_loss(logits, is_best)
 
 
 class LinkVIN(Navigator):

@@ -1,6 +1,6 @@
 """The interface of a vector field, and the solves that work for any."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -54,7 +54,7 @@ class VectorField(nn.Module):
             return interpolate(states[..., -1].T, slopes.T, points)
         first, steps = self._rk4(start, 1 / solver.steps, solver.steps)
         rates = [rate for step in steps for rate in (step.mean, step.end)]
-        f_q = self._q_derivative(torch.stack([first, *rates])).T
+        f_q = self._q_derivatives([first, *rates]).T
         rises = torch.cat([start[:, -1:], f_q[:, 1::2] / solver.steps], dim=1)
         return interpolate(rises.cumsum(dim=1), f_q[:, ::2], points)
 
@@ -65,7 +65,7 @@ class VectorField(nn.Module):
         size = length / solver.steps
         means, lasts, ends = zip(*self._rk4(start, size, solver.steps)[1], strict=True)
         state = torch.addcmul(start, length, self._derivative(torch.stack(means).mean(dim=0)))
-        gaps = self._q_derivative(torch.stack(lasts)) - self._q_derivative(torch.stack(ends))
+        gaps = self._q_derivatives(lasts) - self._q_derivatives(ends)
         return state, gaps.abs().sum(dim=0) * size[:, 0] / 6
 
     # A field may integrate in cheaper coordinates by overriding the next three together.
@@ -81,6 +81,6 @@ class VectorField(nn.Module):
         """[N, R] rate -> [N, S] derivative of the state."""
         return rate
 
-    def _q_derivative(self, rate: Tensor) -> Tensor:
-        """[..., R] rate -> [...] derivative of Q."""
-        return rate[..., -1]
+    def _q_derivatives(self, rates: Sequence[Tensor]) -> Tensor:
+        """T rates, each [N, R] -> [T, N] derivatives of Q."""
+        return torch.stack([rate[:, -1] for rate in rates])

@@ -1,6 +1,6 @@
 """The paper's general vector field."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -40,26 +40,35 @@ class MLPField(VectorField):
 
     def forward(self, state: Tensor) -> Tensor:
         """[N, S] state -> [N, S] derivative."""
-        return self._derivative(torch.tanh(self.hidden(state)))
+        return self._change(torch.tanh(self.hidden(state)))
 
     def initial_state(self, code: Tensor) -> Tensor:
         """[N, C] code -> [h, Q], or [x = 0, h, Q]."""
         return code if self.autonomous else nn.functional.pad(code, (1, 0))
 
-    def _derivative(self, rate: Tensor) -> Tensor:
-        derivative = self.output(rate) * self._GAIN
+    def _change(self, units: Tensor) -> Tensor:
+        """[N, hidden] outputs of the tanh units -> [N, S] derivative."""
+        derivative = self.output(units) * self._GAIN
         return derivative if self.autonomous else nn.functional.pad(derivative, (1, 0), value=1.0)
 
-    def _q_derivative(self, rate: Tensor) -> Tensor:
-        return (rate @ self.output.weight[-1] + self.output.bias[-1]) * self._GAIN
+    # The fused solver's rate is sigmoid(2u) for the units' inputs u. That is (tanh(u) + 1) / 2,
+    # and torch computes it several times faster than tanh.
+
+    def _derivative(self, rate: Tensor) -> Tensor:
+        return self._change(2 * rate - 1)
+
+    def _q_derivatives(self, rates: Sequence[Tensor]) -> Tensor:
+        weight, bias = self.output.weight[-1], self.output.bias[-1]
+        sums = torch.stack([rate @ weight for rate in rates])
+        return torch.add(bias - weight.sum(), sums, alpha=2) * self._GAIN
 
     def _rk4(
         self, start: Tensor, size: Tensor | float, steps: int
     ) -> tuple[Tensor, Iterator[Step]]:
-        # The units' inputs u obey u' = tanh(u) @ coupling + drift. RK4 commutes with that change
-        # of coordinates, and a stage then takes one matrix product instead of two.
-        weight = self.hidden.weight
-        coupling = (weight[:, -self.code_size :] @ self.output.weight).T * self._GAIN
+        # v = 2u obeys v' = sigmoid(v) @ coupling + drift. RK4 commutes with that change of
+        # coordinates, and a stage then takes one matrix product instead of two.
+        weight = 2 * self.hidden.weight
+        coupling = (weight[:, -self.code_size :] @ self.output.weight).T * (2 * self._GAIN)
         drift = weight @ self._derivative(start.new_zeros(1, len(weight)))[0]
 
         def move(inputs: Tensor, rate: Tensor, part: float) -> Tensor:
@@ -68,6 +77,6 @@ class MLPField(VectorField):
                 return torch.addcmul(inputs, size, velocity, value=part)
             return torch.add(inputs, velocity, alpha=size * part)
 
-        inputs = self.hidden(start)
-        first = torch.tanh(inputs)
-        return first, rk4(torch.tanh, move, inputs, first, steps)
+        inputs = 2 * self.hidden(start)
+        first = torch.sigmoid(inputs)
+        return first, rk4(torch.sigmoid, move, inputs, first, steps)
