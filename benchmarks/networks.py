@@ -19,6 +19,7 @@ from rllib_nodeq.nn import NetworkOptions, NodeQNetwork, Solver
 from rllib_nodeq.nn.node.trainer import QTrainer, TrainerOptions
 
 UPDATES, OBSERVATIONS = 4, 16
+_SIZES = [(4, 1), (16, 1), (64, 1), (256, 1), (1024, 1), (4, 2), (4, 3), (4, 6)]
 
 
 class Workload:
@@ -70,16 +71,7 @@ class Workload:
 
 def growth(device: str) -> list[dict[str, Any]]:
     rows = []
-    for choices, parameters in [
-        (4, 1),
-        (16, 1),
-        (64, 1),
-        (256, 1),
-        (1024, 1),
-        (4, 2),
-        (4, 3),
-        (4, 6),
-    ]:
+    for choices, parameters in _SIZES:
         row: dict[str, Any] = {"Choices": choices, "Parameters": parameters}
         for field in ("linear", "mlp"):
             load = Workload(device, choices, parameters, field=field)
@@ -95,18 +87,26 @@ def solvers(device: str) -> list[dict[str, Any]]:
     load = Workload(device, field="mlp")
     for _ in range(100):
         load.update(lr=1.5e-3)
-    exact, rows = load.q(Solver("rk4", steps=256)), []
-    for name, solver in {
-        "fused, 8 steps": Solver(),
-        "torchdiffeq rk4, 8 steps": Solver("rk4"),
-        "torchdiffeq dopri5, 1e-3": Solver("dopri5", rtol=1e-3, atol=1e-3),
-        "torchdiffeq dopri5, 1e-6": Solver("dopri5"),
-    }.items():
-        error = (load.q(solver) - exact).square().mean().sqrt()
-        rows.append(
-            {"Solver": name, "RMS error of Q": f"{error:.1e}", "ms": f"{load.milliseconds(5):.1f}"}
-        )
-    return rows
+    contenders = {"fused, 8 steps": Solver(), "torchdiffeq rk4, 8 steps": Solver("rk4")}
+    for tolerance in ("1e-3", "1e-4", "1e-6"):
+        adaptive = Solver("dopri5", rtol=float(tolerance), atol=float(tolerance))
+        contenders[f"torchdiffeq dopri5, {tolerance}"] = adaptive
+    exact, errors = load.q(Solver("rk4", steps=256)), {}
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(7):  # In turns, so that all meet the same noise.
+        for name, solver in contenders.items():
+            errors[name] = (load.q(solver) - exact).square().mean().sqrt()
+            times[name].append(load.update())
+    medians = {name: statistics.median(each) for name, each in times.items()}
+    return [
+        {
+            "Solver": name,
+            "RMS error of Q": f"{errors[name]:.1e}",
+            "ms": f"{median:.1f}",
+            "To fused": f"{median / medians['fused, 8 steps']:.1f}",
+        }
+        for name, median in medians.items()
+    ]
 
 
 def main() -> None:

@@ -4,10 +4,10 @@ Usage: python -m benchmarks.scaling [runners] [learners] [memory]
 """
 
 import time
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import psutil
 
 import nodeq_envs
 from benchmarks.tables import print_sections
@@ -89,14 +89,8 @@ def memory() -> list[dict[str, Any]]:
     rows = []
     while algo.steps < config.total_steps:
         if algo.train()[STEPS] % 250_000 == 100_000:
-            status = dict(
-                line.split(":")
-                for line in Path("/proc/self/status").read_text().splitlines()
-                if line.startswith("Vm")
-            )
-            rows.append(
-                {"Steps": f"{algo.steps:,}", "Resident MB": int(status["VmRSS"].split()[0]) // 1000}
-            )
+            megabytes = psutil.Process().memory_info().rss // 10**6
+            rows.append({"Steps": f"{algo.steps:,}", "Resident MB": megabytes})
     algo.stop()
     return rows
 

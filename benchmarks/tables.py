@@ -10,8 +10,12 @@ Rows = Iterable[dict[str, Any]]
 
 
 def seconds(action: Callable[[], Any], repeats: int = 5) -> float:
-    """Return the median time of `action`, after one call that warms it up."""
-    return statistics.median(timeit.repeat(action, number=1, repeat=repeats + 1)[1:])
+    """Return the median time of `action`, after one call that warms it up.
+
+    A quick action is repeated more often, to fill about a fifth of a second.
+    """
+    repeats = max(repeats, int(0.2 / timeit.timeit(action, number=1)))
+    return statistics.median(timeit.repeat(action, number=1, repeat=repeats))
 
 
 def markdown(rows: Sequence[Mapping[str, Any]]) -> str:

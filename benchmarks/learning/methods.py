@@ -22,12 +22,12 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 
+from benchmarks import ROOT
 from benchmarks.learning import peer_tasks
 from benchmarks.learning.plan import TASKS, Task
 from rllib_nodeq import evaluate, load_policy, start_ray
 from rllib_nodeq.run_folder import STEPS
 
-ROOT = Path(__file__).parent.parent.parent
 XUANCE_PYTHON = ROOT / ".venv-xuance" / "bin" / "python"
 _PPO_STEPS = 120_000
 _CURVE_SEED, _FINAL_SEED = 1000, 2000

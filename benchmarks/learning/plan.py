@@ -8,8 +8,11 @@ class Task(NamedTuple):
     """A tuned example, the methods that run on it, and how it is scored.
 
     A method is `nodeq`, `nodeq-mlp`, `bins-N`, `ppo`, `ppo-quick` or `mp-dqn`.
+    Beside NodeQ's score stands the best `published` one, or else the `optimum`. A score is the
+    `measure` divided by `rounds`.
     """
 
+    title: str
     example: str
     methods: tuple[str, ...] = ("nodeq",)
     env_config: tuple[tuple[str, Any], ...] = ()
@@ -17,6 +20,9 @@ class Task(NamedTuple):
     episodes: int = 1000
     curve_points: int = 6
     curve_episodes: int = 128
+    rounds: int = 1
+    published: str | None = None
+    optimum: str | None = None
 
     def config(self) -> Any:
         """Return a copy of the example's config."""
@@ -32,29 +38,56 @@ class Task(NamedTuple):
 _PEERS = ("bins-16", "ppo", "ppo-quick", "mp-dqn")
 _DELAY_METHODS = ("nodeq", "bins-17", "bins-1")
 
+# `docs/results.md` gives the sources of the published figures.
+_HARD_MOVE = {4: "0.942", 6: "0.939", 8: "0.906", 10: "0.82"}
+_LONG_EPISODES: dict[str, Any] = {"measure": "return_mean", "curve_episodes": 64}
+_PRECISION: dict[str, Any] = {"example": "precision", "measure": "return_mean", "optimum": "1"}
+
 TASKS = {
     "platform": Task(
+        "Platform",
         "platform",
         ("nodeq", "nodeq-mlp", *_PEERS),
         measure="return_mean",
         curve_points=20,
         curve_episodes=200,
+        published="0.997",
     ),
-    "goal": Task("goal", ("nodeq", *_PEERS), curve_points=30, curve_episodes=500),
-    "hard-goal": Task("hard_goal"),
-    "catch-point": Task("catch_point"),
-    **{f"hard-move-{n}": Task("hard_move", env_config=(("n", n),)) for n in (4, 6, 8, 10)},
-    "moving": Task("moving", measure="return_mean", curve_episodes=64),
-    "sliding": Task("sliding", measure="return_mean", curve_episodes=64),
+    "goal": Task(
+        "Goal", "goal", ("nodeq", *_PEERS), curve_points=30, curve_episodes=500, published="0.809"
+    ),
+    "hard-goal": Task("Hard Goal", "hard_goal", published="0.795"),
+    "catch-point": Task("Catch Point", "catch_point", published="0.938"),
+    **{
+        f"hard-move-{n}": Task(f"Hard Move {n}", "hard_move", env_config=(("n", n),), published=p)
+        for n, p in _HARD_MOVE.items()
+    },
+    "moving": Task("Moving", "moving", published="about 1.7", **_LONG_EPISODES),
+    "sliding": Task("Sliding", "sliding", published="none", **_LONG_EPISODES),
     "precision-1": Task(
-        "precision", ("nodeq", "bins-16", "bins-32", "bins-64"), measure="return_mean"
+        "Precision, 1 parameter", methods=("nodeq", "bins-16", "bins-32", "bins-64"), **_PRECISION
     ),
     "precision-3": Task(
-        "precision", ("nodeq", "bins-4", "bins-8", "bins-12"), (("dims", 3),), "return_mean"
+        "Precision, 3 parameters",
+        methods=("nodeq", "bins-4", "bins-8", "bins-12"),
+        env_config=(("dims", 3),),
+        **_PRECISION,
     ),
-    "consensus": Task("delay_consensus", _DELAY_METHODS, measure="return_mean"),
+    "consensus": Task(
+        "Delay consensus",
+        "delay_consensus",
+        _DELAY_METHODS,
+        measure="return_mean",
+        rounds=10,
+        optimum="0.827",
+    ),
     # One episode's return varies by far more than the differences of interest.
     "rendezvous": Task(
-        "timed_rendezvous", _DELAY_METHODS, measure="discounted_return_mean", episodes=10_000
+        "Timed rendezvous",
+        "timed_rendezvous",
+        _DELAY_METHODS,
+        measure="discounted_return_mean",
+        episodes=10_000,
+        optimum="0.543",
     ),
 }

@@ -1,7 +1,6 @@
 """Tables and learning curves from the records of finished runs."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +8,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.learning.plan import TASKS
-from benchmarks.tables import markdown
+from benchmarks.tables import Rows, markdown
 
-# Task -> method -> one record per seed.
-Records = dict[str, dict[str, list[dict[str, Any]]]]
+Runs = list[dict[str, Any]]  # One record for each seed.
+Records = dict[str, dict[str, Runs]]  # By task and method.
 _PLATFORM_MARKS = (0.95, 0.99)
 _ROUNDING = 5e-4
 
 
-def _curves(runs: list[dict[str, Any]]) -> np.ndarray:
+def _curves(runs: Runs) -> np.ndarray:
     """[seeds, points, (steps, seconds, score)]."""
     return np.array([run["curve"] for run in runs])
 
@@ -28,63 +27,92 @@ def _first(curve: np.ndarray, score: float) -> np.ndarray:
     return reached[0, :2] if len(reached) else np.full(2, math.inf)
 
 
-def _final_scores(records: Records) -> Iterator[dict[str, Any]]:
+def _scores(task: str, runs: Runs, key: str | None = None) -> np.ndarray:
+    return np.array([run["final"][key or TASKS[task].measure] for run in runs]) / TASKS[task].rounds
+
+
+def _spread(scores: np.ndarray) -> str:
+    seeds = " / ".join(f"{score:z.3f}" for score in scores) if len(scores) > 1 else "one seed"
+    return f"{scores.mean():z.3f} ({seeds})"
+
+
+def _steps(runs: Runs) -> str:
+    return f"{round(runs[0]['curve'][-1][0], -3):,}"
+
+
+def _beside_published(records: Records) -> Rows:
     for task, methods in records.items():
-        for method, runs in methods.items():
-            variants = {method: TASKS[task].measure}
-            if "dopri5" in runs[0]["final"]:
-                variants[f"{method}, run under dopri5"] = "dopri5"
-            steps, seconds, _ = _curves(runs)[:, -1].mean(axis=0)
-            for name, key in variants.items():
-                scores = [run["final"][key] for run in runs]
+        plan = TASKS[task]
+        for method, key, title, published in (
+            ("nodeq", None, plan.title, plan.published),
+            ("nodeq-mlp", None, f"{plan.title}, `mlp` field", ""),
+            ("nodeq-mlp", "dopri5", "The same policies, run under dopri5 at 1e-6", ""),
+        ):
+            if plan.published and method in methods:
                 yield {
-                    "Task": task,
-                    "Method": name,
-                    "Steps": f"{steps:,.0f}",
-                    "Mean": f"{np.mean(scores):.3f}",
-                    "Seeds": " ".join(f"{score:.3f}" for score in scores),
-                    "Training, s": f"{seconds:.0f}",
+                    "Task": title,
+                    "Measure": "success" if plan.measure == "success_rate" else "return",
+                    "Steps": _steps(methods[method]),
+                    "NodeQ": _spread(_scores(task, methods[method], key)),
+                    "Best published": published,
                 }
 
 
-def _platform_marks(methods: dict[str, list[dict[str, Any]]]) -> Iterator[dict[str, Any]]:
-    for method, runs in methods.items():
-        row = {"Method": method}
+def _beside_bins(records: Records) -> Rows:
+    for task, methods in records.items():
+        if TASKS[task].optimum and "nodeq" in methods:
+            binned = [
+                f"N = {name.removeprefix('bins-')}: {_scores(task, runs).mean():z.3f}"
+                for name, runs in methods.items()
+                if name != "nodeq"
+            ]
+            yield {
+                "Task": TASKS[task].title,
+                "Steps": _steps(methods["nodeq"]),
+                "NodeQ": _spread(_scores(task, methods["nodeq"])),
+                "Binned DQN, mean": "; ".join(binned),
+                "Optimum": TASKS[task].optimum,
+            }
+
+
+def _platform_marks(records: Records) -> Rows:
+    for method, runs in records.get("platform", {}).items():
+        row = {"Platform": f"`{method}`"}
         for mark in _PLATFORM_MARKS:
             firsts = np.array([_first(curve, mark) for curve in _curves(runs)])
             steps, seconds = np.median(firsts, axis=0)
             count = f"({np.isfinite(firsts[:, 0]).sum()} of {len(runs)} seeds)"
-            median = (
-                f"{steps:,.0f} steps, {seconds:.1f} s" if math.isfinite(steps) else "not reached"
-            )
+            median = f"{steps:,.0f} steps, {seconds:.1f} s" if math.isfinite(steps) else "never"
             row[f"Median to {mark}"] = f"{median} {count}"
         yield row
 
 
-def _races(records: Records) -> Iterator[dict[str, Any]]:
+def _races(records: Records) -> Rows:
     """The best point of each rival's mean curve, and when each side's median seed gets there."""
     for task in ("platform", "goal"):
         curves = {method: _curves(runs) for method, runs in records.get(task, {}).items()}
         for rival in (name for name in curves if "nodeq" in curves and "nodeq" not in name):
-            best = curves[rival][:, :, 2].mean(axis=0).max()
+            best, runs = curves[rival][:, :, 2].mean(axis=0).max(), records[task][rival]
             theirs, ours = (
                 np.median([_first(curve, best - _ROUNDING)[1] for curve in curves[name]])
                 for name in (rival, "nodeq")
             )
             yield {
-                "Task": task,
-                "Rival": rival,
+                "Task": TASKS[task].title,
+                "Rival": f"`{rival}`",
+                "Its steps": _steps(runs),
+                "Its final score": _spread(_scores(task, runs)),
                 "Its best score": f"{best:.3f}",
                 "Its time, s": f"{theirs:.1f}",
-                "Our time, s": f"{ours:.1f}" if math.isfinite(ours) else "not reached",
+                "Our time, s": f"{ours:.1f}" if math.isfinite(ours) else "never",
                 "Ratio": f"{theirs / ours:.1f}",
             }
 
 
 def tables(records: Records) -> str:
     """Return all the tables, as Markdown."""
-    parts = (_final_scores(records), _platform_marks(records.get("platform", {})), _races(records))
-    return "\n\n".join(markdown(rows) for rows in map(list, parts) if rows)
+    parts = (_beside_published, _beside_bins, _platform_marks, _races)
+    return "\n\n".join(markdown(rows) for part in parts if (rows := list(part(records))))
 
 
 def plot(records: Records, path: Path) -> None:
@@ -99,7 +127,9 @@ def plot(records: Records, path: Path) -> None:
             seconds, scores = curves[:, :, 1].mean(axis=0), curves[:, :, 2]
             axes.plot(seconds, scores.mean(axis=0), label=method)
             axes.fill_between(seconds, scores.min(axis=0), scores.max(axis=0), alpha=0.2)
-        axes.set(title=task, xlabel="CPU seconds of training", ylabel=TASKS[task].measure)
+        axes.set(
+            title=TASKS[task].title, xlabel="CPU seconds of training", ylabel=TASKS[task].measure
+        )
         axes.set_xscale("log" if "ppo" in methods else "linear")
         axes.legend(fontsize="x-small")
     figure.savefig(path, dpi=80)

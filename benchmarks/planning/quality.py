@@ -18,6 +18,13 @@ from rllib_nodeq.planning.grid.routes import find_routes
 
 SEEDS = range(3)
 _PAPER_HIERARCHICAL_STEPS = {8: 4, 16: 10, 28: 16}
+# Success in percent, from Tamar et al. (2016).
+_PAPER = {
+    "vin-paper": {8: 99.6, 16: 99.3, 28: 97},
+    "vin-hierarchical": {8: 99.3, 16: 99, 28: 98.1},
+    "cnn": {8: 97.9, 16: 87.6, 28: 74.2},
+    "fcn": {8: 97.3, 16: 88.3, 28: 76.6},
+}
 
 
 def reference(name: str) -> Path:
@@ -68,7 +75,7 @@ def _columns(runs: list[tuple[dict[str, Any], float]]) -> dict[str, str]:
     reports, seconds = zip(*runs, strict=True)
 
     def mean(key: str) -> str:
-        return f"{np.mean([report.get(key, np.nan) for report in reports]):.3f}"
+        return f"{np.mean([report.get(key, np.nan) for report in reports]):z.3f}"
 
     worst = min(reports, key=lambda report: report["success_rate"])
     return {
@@ -93,7 +100,8 @@ def released(models: list[str], seeds: Iterable[int]) -> Rows:
         for seed in seeds:
             policy, seconds = trained(config.set(seed=seed))
             runs.append((score_on_released_maps(policy, size), seconds))
-        yield {"Model": f"`{model}`", "Size": size} | _columns(runs)
+        paper = _PAPER.get(model, {}).get(size, "")
+        yield {"Model": f"`{model}`", "Size": size, **_columns(runs), "Paper, %": paper}
 
 
 def movingai() -> Rows:

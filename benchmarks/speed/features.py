@@ -5,7 +5,7 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,70 +13,79 @@ from matplotlib.figure import Figure
 
 import nodeq_envs
 from benchmarks.tables import Rows, seconds
-from rllib_nodeq import NodeQConfig, evaluate, load_policy, train
+from rllib_nodeq import NodeQConfig, Policy, evaluate, load_policy, train
 from rllib_nodeq.nn.encoders import mlp
 from rllib_nodeq.plots import plot_run
 
 TASK = "nodeq/CatchPoint-v0"
-# A feature, its call, a baseline, and its call.
-Race = tuple[str, Callable[[], Any], str, Callable[[], Any]]
 
 
-def _acting(field: str, scale: int) -> Iterator[Race]:
+class Race(NamedTuple):
+    """A feature, named by its usual size, and the plainest program that is like it."""
+
+    feature: str
+    ours: Callable[[], Any]
+    baseline: str
+    theirs: Callable[[], Any]
+
+
+def _policy(field: str) -> Policy:
     algo = NodeQConfig().environment(TASK).set(field=field, seed=0).build_algo()
     algo.train()
-    policy, env = algo.greedy_policy(), nodeq_envs.make(TASK)
+    policy = algo.greedy_policy()
     algo.stop()
-    encoder = torch.inference_mode()(mlp(4, 128, 2).forward)
-    for count in (1, 100) if scale == 1 else (100 * scale,):
-        batch = np.array([env.reset(seed=seed)[0] for seed in range(count)])
-        ours, plain = (
-            functools.partial(policy.act_batch, list(batch)),
-            functools.partial(encoder, torch.from_numpy(batch)),
-        )
-        yield f"Act on {count:,}, `{field}`", ours, "A bare encoder", plain
+    return policy
+
+
+def _acting(policies: dict[str, Policy], scale: int) -> Iterator[Race]:
+    env, encoder = nodeq_envs.make(TASK), torch.inference_mode()(mlp(4, 128, 2).forward)
+    for count in (1, 100):
+        batch = np.array([env.reset(seed=seed)[0] for seed in range(count * scale)])
+        plain = functools.partial(encoder, torch.from_numpy(batch))
+        for field, policy in policies.items():
+            ours = functools.partial(policy.act_batch, list(batch))
+            yield Race(f"Act on {count}, `{field}`", ours, "A bare encoder", plain)
+
+
+def _scoring(policy: Policy, scale: int) -> Race:
+    env, episodes = nodeq_envs.make(TASK), 100 * scale
+
+    def play() -> None:
+        for seed in range(episodes):
+            observation, ends = env.reset(seed=seed)[0], [False]
+            while not any(ends):
+                observation, _, *ends, _ = env.step(policy.act(observation))
+
+    return Race("Evaluate 100 episodes", lambda: evaluate(policy, episodes), "A plain loop", play)
 
 
 def _stored(folder: Path, scale: int) -> Iterator[Race]:
-    steps, episodes = 10_000 * scale, 100 * scale
+    steps = 10_000 * scale
     config = NodeQConfig().environment(TASK).set(seed=0, total_steps=steps, replay_capacity=steps)
     train(config.set(updates_per_step=0.001), folder)
     algo, path, pickled = config.build_algo(), folder / "copy", folder / "state.pickle"
     algo.restore_from_path(next((folder / "checkpoints").iterdir()))
     state, policy = algo.get_state(), load_policy(folder)
-    env = nodeq_envs.make(TASK)
-
-    def play() -> None:
-        for seed in range(episodes):
-            action, done = policy.act(env.reset(seed=seed)[0]), False
-            while not done:
-                done = any(env.step(action)[2:4])
 
     def plot_line() -> None:
         figure = Figure()
         figure.add_subplot().plot(range(steps // 1000))
         figure.savefig(folder / "line.png")
 
-    yield (
-        f"Save a checkpoint of {steps:,} steps",
+    yield Race(
+        "Save a checkpoint of 10,000 steps",
         lambda: algo.save_to_path(path),
         "Pickling its state",
         lambda: pickled.write_bytes(pickle.dumps(state)),
     )
-    yield (
-        f"Restore one of {steps:,} steps",
+    yield Race(
+        "Restore it",
         lambda: algo.restore_from_path(path),
         "Unpickling it",
         lambda: pickle.loads(pickled.read_bytes()),
     )
-    yield (
-        f"Evaluate {episodes:,} episodes",
-        lambda: evaluate(policy, episodes),
-        "One action each",
-        play,
-    )
-    yield (
-        f"Plot a run of {steps:,} steps",
+    yield Race(
+        "Plot that run: two figures and a GIF",
         lambda: list(plot_run(policy, folder, folder / "plots", 0, None, {})),
         "One line chart",
         plot_line,
@@ -84,19 +93,23 @@ def _stored(folder: Path, scale: int) -> Iterator[Race]:
     algo.stop()
 
 
+def _times(policies: dict[str, Policy], scale: int) -> Iterator[tuple[Race, float, float]]:
+    with tempfile.TemporaryDirectory() as folder:
+        scoring = [_scoring(policies["linear"], scale)]
+        for races in (_acting(policies, scale), scoring, _stored(Path(folder), scale)):
+            for race in races:
+                yield race, seconds(race.ours, 3), seconds(race.theirs, 3)
+
+
 def features() -> Rows:
-    for scale in (1, 10):
-        with tempfile.TemporaryDirectory() as folder:
-            for races in (
-                _acting("linear", scale),
-                _acting("mlp", scale),
-                _stored(Path(folder), scale),
-            ):
-                for feature, ours, baseline, theirs in races:
-                    repeats = 200 if feature.startswith("Act on 1,") and scale == 1 else 3
-                    yield {
-                        "Feature": feature,
-                        "ms": f"{seconds(ours, repeats) * 1e3:.2f}",
-                        "Baseline": baseline,
-                        "Its ms": f"{seconds(theirs, repeats) * 1e3:.2f}",
-                    }
+    policies = {field: _policy(field) for field in ("linear", "mlp")}
+    usual, tenfold = (list(_times(policies, scale)) for scale in (1, 10))
+    for (race, ours, theirs), (_, ours_large, theirs_large) in zip(usual, tenfold, strict=True):
+        yield {
+            "Feature": race.feature,
+            "ms": f"{ours * 1e3:,.2f}",
+            "At 10x the size": f"{ours_large / ours:.1f}x",
+            "Baseline": race.baseline,
+            "Its ms": f"{theirs * 1e3:,.2f}",
+            "Its growth": f"{theirs_large / theirs:.1f}x",
+        }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rllib_nodeq.cli import arguments as args
+from rllib_nodeq.cli.imports import heavy_imports
 from rllib_nodeq.errors import NodeQError
 
 if TYPE_CHECKING:
@@ -64,9 +65,10 @@ def load(folder: Path, settings: list[str] | None) -> "Policy | PlanningPolicy":
     """Load the policy that a command names."""
     if not folder.exists():
         raise NodeQError(f"{folder} does not exist.")
-    import torch
+    with heavy_imports():
+        import torch
 
-    from rllib_nodeq.policy import load_policy
+        from rllib_nodeq.policy import load_policy
 
     torch.set_num_threads(1)  # Threads slow small batches down.
     return load_policy(folder, **args.parse_settings(settings))

@@ -16,6 +16,7 @@ import typer
 import rllib_nodeq
 from rllib_nodeq.cli import display
 from rllib_nodeq.cli.arguments import parse_env_config, parse_settings
+from rllib_nodeq.cli.imports import heavy_imports
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.run_folder import RunFolder
 
@@ -74,17 +75,18 @@ def configure(
         moves_freely = has_map and not isinstance(example.action_space, Discrete)
     chosen = resumed or "encoder" in settings
     model = settings.get("model", "vin" if has_map and not chosen else "nodeq")
-    if imitating:
-        config: Any = rllib_nodeq.ImitationConfig()
-    elif model == "nodeq" or moves_freely:
-        config = rllib_nodeq.NodeQConfig()
-        settings.pop("model", None)
-        if model not in ("nodeq", *_ENCODERS):
-            raise NodeQError(f"Unknown model {model!r}. For this task: vin, cnn, nodeq.")
-        if model != "nodeq":
-            settings["encoder"] = _ENCODERS[model]
-    else:
-        config = rllib_nodeq.ReinforcementConfig()
+    with heavy_imports():
+        if imitating:
+            config: Any = rllib_nodeq.ImitationConfig()
+        elif model == "nodeq" or moves_freely:
+            settings.pop("model", None)
+            if model not in ("nodeq", *_ENCODERS):
+                raise NodeQError(f"Unknown model {model!r}. For this task: vin, cnn, nodeq.")
+            if model != "nodeq":
+                settings["encoder"] = _ENCODERS[model]
+            config = rllib_nodeq.NodeQConfig()
+        else:
+            config = rllib_nodeq.ReinforcementConfig()
     return config.environment(env, env_config=arguments).set(**settings)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from rllib_nodeq.cli import arguments as args
+from rllib_nodeq.cli.imports import heavy_imports
 from rllib_nodeq.cli.inspection import load
 from rllib_nodeq.errors import NodeQError
 
@@ -38,9 +39,10 @@ def plan(
     except files.MapError as error:
         raise NodeQError(str(error)) from None
 
-    from rllib_nodeq.cli import display
-    from rllib_nodeq.planning.grid.policy import GridPolicy
-    from rllib_nodeq.planning.grid.routes import find_routes, summarize_routes
+    with heavy_imports():
+        from rllib_nodeq.cli import display
+        from rllib_nodeq.planning.grid.policy import GridPolicy
+        from rllib_nodeq.planning.grid.routes import find_routes, summarize_routes
 
     policy = load(folder, settings)
     if not isinstance(policy, GridPolicy):
