@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from rllib_nodeq.errors import EndlessEpisodeError, NodeQError
+from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.policy import Policy
 from rllib_nodeq.rollouts.adapters import Adapter, Agent, adapt
 from rllib_nodeq.rollouts.environments import EnvSource, rebuild_environment
 from rllib_nodeq.rollouts.episode import Discounting, Episode, Player
-from rllib_nodeq.rollouts.stepping import play
+from rllib_nodeq.rollouts.stepping import MAX_EPISODE_STEPS, play
 from rllib_nodeq.rollouts.summary import episode_seeds, summarize
 from rllib_nodeq.spaces.tree import leaves
 
@@ -52,7 +52,7 @@ def evaluate(
     seed: int = 0,
     env: EnvSource = None,
     env_config: Mapping[str, Any] | None = None,
-    max_steps: int = 100_000,
+    max_steps: int = MAX_EPISODE_STEPS,
 ) -> dict[str, Any]:
     """Play greedy episodes and summarise them.
 
@@ -81,17 +81,11 @@ def evaluate(
         envs = []
         for _ in range(min(episodes, _PARALLEL_EPISODES)):
             envs.append(open_environment(policy, env, env_config))
-            stack.callback(envs[-1].env.close)
+            stack.callback(envs[-1].close)
         policy = policy.fitted_to(envs[0].env)
         start, seeds = episode_starter(policy, envs[0]), episode_seeds(seed, episodes)
-        outcomes = []
-        for episode in play(envs, episodes, lambda each: start(each, next(seeds))):
-            if episode.env.done:
-                outcomes.append(episode.outcome())
-            elif episode.length >= max_steps:
-                raise EndlessEpisodeError(max_steps)
-
-        report = summarize(outcomes, envs[0].env)
+        played = play(envs, episodes, lambda each: start(each, next(seeds)), max_steps)
+        report = summarize([episode.outcome() for episode in played], envs[0].env)
         return report | _gap(policy, envs[0], report)
 
 

@@ -127,9 +127,8 @@ def plot(records: Records, path: Path) -> None:
             seconds, scores = curves[:, :, 1].mean(axis=0), curves[:, :, 2]
             axes.plot(seconds, scores.mean(axis=0), label=method)
             axes.fill_between(seconds, scores.min(axis=0), scores.max(axis=0), alpha=0.2)
-        axes.set(
-            title=TASKS[task].title, xlabel="CPU seconds of training", ylabel=TASKS[task].measure
-        )
+        plan = TASKS[task]
+        axes.set(title=plan.title, xlabel="CPU seconds of training", ylabel=plan.measure)
         axes.set_xscale("log" if "ppo" in methods else "linear")
         axes.legend(fontsize="x-small")
     figure.savefig(path, dpi=80)

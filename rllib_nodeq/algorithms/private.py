@@ -39,6 +39,12 @@ def stop_syncing_env_runners(config: Any) -> None:
     config._dont_auto_sync_env_runner_states = True
 
 
+def has_connectors(config: Any) -> bool:
+    """Return whether an AlgorithmConfig was given a connector of any kind."""
+    acting = config._env_to_module_connector or config._module_to_env_connector
+    return bool(acting or config._learner_connector)
+
+
 def is_wanted(owner: Any, component: str, components: Any, not_components: Any) -> bool:
     """Return whether the arguments of a Checkpointable's `get_state` ask for `component`."""
     return owner._check_component(component, components, not_components)

@@ -48,7 +48,7 @@ def _plot_q_network(
     policy: Policy, out: Path, seed: int, env: EnvSource, env_config: Mapping[str, Any]
 ) -> Iterator[Path]:
     adapter = with_rendering(lambda extra: open_environment(policy, env, {**env_config, **extra}))
-    with contextlib.closing(adapter.env):
+    with contextlib.closing(adapter):
         policy = policy.fitted_to(adapter.env)
         names = adapter.metadata.get("choice_names")
         decisions, frames = record(policy, adapter, seed, episodes=1)

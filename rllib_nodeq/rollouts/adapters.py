@@ -154,7 +154,8 @@ class _RLlibMultiAgent(_Simultaneous):
     def __init__(self, env: Any) -> None:
         super().__init__(env.unwrapped)
         self.env = env
-        self.agents = self.agents or list(env.unwrapped.agents)
+        inner = env.unwrapped
+        self.agents = self.agents or list(inner.observation_spaces or inner.agents)
 
     def spaces(self, agent: Agent) -> tuple[gym.Space, gym.Space]:
         env = self.env.unwrapped

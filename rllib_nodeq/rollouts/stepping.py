@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from rllib_nodeq.errors import EndlessEpisodeError
 from rllib_nodeq.rollouts.adapters import Adapter, Agent
 from rllib_nodeq.rollouts.episode import Episode, Player
 from rllib_nodeq.rollouts.exploration import Exploration
+
+MAX_EPISODE_STEPS = 100_000
 
 
 def decide(
@@ -40,11 +43,12 @@ def decide(
 
 
 def play(
-    envs: Sequence[Adapter], episodes: int, start: Callable[[Adapter], Episode]
+    envs: Sequence[Adapter], episodes: int, start: Callable[[Adapter], Episode], max_steps: int
 ) -> Iterator[Episode]:
-    """Play `episodes` greedy episodes side by side, yielding each one after each of its steps.
+    """Play `episodes` greedy episodes side by side, yielding each one as it ends.
 
-    Every episode that starts is finished, so short ones are not favoured.
+    Every episode that starts is finished, so short ones are not favoured. One that would pass
+    `max_steps` is an error, since a greedy policy can go round in a circle for ever.
     """
     running = [start(env) for env in envs[:episodes]]
     unstarted = episodes - len(running)
@@ -52,9 +56,12 @@ def play(
         stepped, running = running, []
         for episode, actions in zip(stepped, decide(stepped), strict=True):
             episode.step(actions)
-            yield episode
             if not episode.env.done:
+                if episode.length >= max_steps:
+                    raise EndlessEpisodeError(max_steps)
                 running.append(episode)
-            elif unstarted:
+                continue
+            yield episode
+            if unstarted:
                 unstarted -= 1
                 running.append(start(episode.env))

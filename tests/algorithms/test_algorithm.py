@@ -89,6 +89,13 @@ def test_rllibs_evaluation_plays_greedy_episodes(build, runners):
     assert (results["episode_return_mean"], results["num_episodes"]) == (4, 20)
 
 
+def test_rllibs_evaluation_stops_at_an_endless_episode(build, monkeypatch):
+    monkeypatch.setattr("rllib_nodeq.algorithms.nodeq.env_runner.MAX_EPISODE_STEPS", 20)
+    config = quick("tests.tasks:Chain", {"length": -1}, total_steps=100)
+    with pytest.raises(NodeQError, match=r"passed 20 steps.*time limit"):
+        build(config.evaluation(evaluation_interval=1)).train()
+
+
 @pytest.mark.parametrize("env", [Aim, "registered"])
 def test_rllibs_ways_to_name_an_environment_work(build, env):
     class Configured(Aim):
@@ -123,6 +130,8 @@ def test_a_nan_stops_the_run_and_names_its_source(build, env_config, settings, s
         (lambda c: c.env_runners(num_env_runners=9), "needs 9 CPUs.*has 4"),
         (lambda c: c.learners(num_gpus_per_learner=99), "needs 99 GPUs"),
         (lambda c: c.env_runners(env_to_module_connector=lambda *_: []), "no connectors"),
+        (lambda c: c.env_runners(module_to_env_connector=lambda *_: []), "no connectors"),
+        (lambda c: c.training(learner_connector=lambda *_: []), "no connectors"),
     ],
 )
 def test_bad_configs_are_refused(build, configure, message):

@@ -84,14 +84,22 @@ def test_agents_with_different_spaces_cannot_share_a_policy(build):
         build(ledger().multi_agent(policies={"all"}, policy_mapping_fn=lambda *_: "all"))
 
 
+def cart_poles_named_by_their_spaces(_):
+    env = MultiAgentCartPole({"num_agents": 2})
+    env.observation_spaces = {agent: env.get_observation_space(agent) for agent in env.agents}
+    env.agents = env.possible_agents = []
+    return env
+
+
 @pytest.mark.parametrize(
     ("creator", "agents"),
     [
         (lambda _: with_delay(simple_spread_v4.parallel_env(), max_delay=2), 3),
         (lambda _: ParallelPettingZooEnv(simple_spread_v4.parallel_env()), 3),
         (lambda _: MultiAgentCartPole({"num_agents": 2}), 2),
+        (cart_poles_named_by_their_spaces, 2),
     ],
-    ids=["delayed-mpe", "rllib-wrapper", "rllib-native"],
+    ids=["delayed-mpe", "rllib-wrapper", "rllib-native", "rllib-unlisted"],
 )
 def test_third_party_environments_train(build, creator, agents):
     tune.register_env("third-party", creator)

@@ -24,7 +24,7 @@ def run_episode(env, n_step, discounting):
         network = random_network(action_space, observation_space)
         return Player(agent, network, Trail(n_step, sinks[agent]))
 
-    *_, episode = play([env], 1, lambda env: Episode(env, 0, discounting, enlist))
+    [episode] = play([env], 1, lambda env: Episode(env, 0, discounting, enlist), max_steps=1000)
     return sinks, episode.outcome()
 
 

@@ -79,10 +79,7 @@ def search(
 
         summaries = [(_summarize(result, plan["searched"]), result) for result in results]
         # Returns after different numbers of steps do not compare, so survivors come first.
-        summaries.sort(
-            key=lambda pair: (pair[0].steps, _ordered(pair[0].score)),
-            reverse=True,
-        )
+        summaries.sort(key=lambda pair: (pair[0].steps, _ordered(pair[0].score)), reverse=True)
         load_policy(summaries[0][1].checkpoint.path).save(run.path)
         return [trial for trial, _ in summaries]
 
@@ -132,7 +129,7 @@ def _tuner(config: NodeQConfig, run: RunFolder, trials: int, searched: list[str]
 def _summarize(result: tune.Result, searched: list[str]) -> Trial:
     if result.error:
         return Trial(math.nan, 0, dict.fromkeys(searched, "failed"))
-    chosen = result.config | result.config["_model_config"]
+    chosen = NodeQConfig().update_from_dict(result.config).settings()
     score = result.metrics["env_runners"]["episode_return_mean"]
     return Trial(score, result.metrics[STEPS], {name: chosen[name] for name in searched})
 

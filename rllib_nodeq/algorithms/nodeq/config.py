@@ -125,8 +125,7 @@ class NodeQConfig(AlgorithmConfig):
         self.settings()
         if self.env is None:
             raise NodeQError("No environment is set. Call config.environment(...).")
-        connectors = ("_env_to_module_connector", "_module_to_env_connector", "_learner_connector")
-        if any(getattr(self, name) is not None for name in connectors) or self.clip_rewards:
+        if private.has_connectors(self) or self.clip_rewards:
             raise NodeQError(
                 "NodeQ converts and normalises data itself, and runs no connectors or reward "
                 "clipping. Use an environment wrapper or your own encoder instead."
@@ -136,8 +135,7 @@ class NodeQConfig(AlgorithmConfig):
     def rehearse(self, resume: bool = False) -> None:
         """Build the environment and the networks once, to find bad input before Ray starts."""
         self.validate()
-        env = open_environment(self)
-        with contextlib.closing(env.env):
+        with contextlib.closing(open_environment(self)) as env:
             spaces = Assignment(self, env).spaces
         modules = self.get_multi_rl_module_spec(spaces=spaces, inference_only=True).build()
         replay_capacity([module.network for module in modules.values()], self.options)

@@ -25,7 +25,7 @@ from rllib_nodeq.errors import EnvironmentFailure, NodeQError
 from rllib_nodeq.rollouts.adapters import Adapter, Agent
 from rllib_nodeq.rollouts.episode import Discounting, Episode, Outcome, Player
 from rllib_nodeq.rollouts.exploration import Exploration
-from rllib_nodeq.rollouts.stepping import decide, play
+from rllib_nodeq.rollouts.stepping import MAX_EPISODE_STEPS, decide, play
 from rllib_nodeq.rollouts.transitions import Columns, Trail, Transition, to_columns
 
 logger = logging.getLogger(__name__)
@@ -147,7 +147,7 @@ class NodeQEnvRunner(EnvRunner):
         self._episodes[index] = None
         if index < len(self._envs):
             with contextlib.suppress(Exception):
-                self._envs[index].env.close()
+                self._envs[index].close()
             self._envs[index] = self._open(index)
 
     def _environment(self, index: int) -> Adapter:
@@ -191,7 +191,7 @@ class NodeQEnvRunner(EnvRunner):
         def play_episodes(count: int) -> list[Episode]:
             envs = [self._environment(index) for index in range(min(count, width))]
             start = functools.partial(self._begin, training=False)
-            return [episode for episode in play(envs, count, start) if episode.env.done]
+            return list(play(envs, count, start, MAX_EPISODE_STEPS))
 
         finished = play_episodes(num_episodes or 0)
         while sum(episode.length for episode in finished) < (num_timesteps or 0):
@@ -250,4 +250,4 @@ class NodeQEnvRunner(EnvRunner):
     def stop(self) -> None:
         """Close the environments."""
         while self._envs:
-            self._envs.pop().env.close()
+            self._envs.pop().close()

@@ -79,7 +79,7 @@ def _opened(path: Path) -> Iterator[Any]:
             if dataset.width * dataset.height > MAX_PIXELS:
                 raise ValueError(f"{path} passes the limit of {MAX_PIXELS:,} pixels. Crop it.")
             yield dataset
-    except (rasterio.errors.RasterioError, rasterio._err.CPLE_BaseError) as error:
+    except (rasterio.errors.RasterioError, rasterio._err.CPLE_BaseError) as error:  # noqa: SLF001
         raise ValueError(
             f"Cannot read the raster {path}: {error.__cause__ or error} "
             "(A raw .img file needs its .lbl or .hdr file.)"
