@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from rllib_nodeq.errors import NonFiniteError
 from rllib_nodeq.nn import LinearField, MLPField, Solver, VectorField
 from rllib_nodeq.nn.node.solvers import interpolate
 from tests.nn.random_networks import Oscillator, shake
@@ -108,3 +109,24 @@ def test_the_cached_grid_follows_the_frequencies():
     expected = shake(field, size=1).curve(code, 9, Solver())
     with torch.inference_mode():
         torch.testing.assert_close(field.curve(code, 9, Solver()), expected)
+
+
+class Decay(VectorField):
+    def __init__(self, rate):
+        super().__init__()
+        self.rate = torch.nn.Parameter(torch.tensor(rate))
+
+    def forward(self, state):
+        return -self.rate * state
+
+
+@pytest.mark.parametrize(
+    ("rate", "gradient"),
+    [(float("nan"), 1), (-1e30, 1), (1e6, 1), (1.0, float("nan"))],
+    ids=["nan", "overflow", "stiff", "nan-in-the-adjoint"],
+)
+def test_dopri5_names_a_field_that_it_cannot_solve(monkeypatch, rate, gradient):
+    monkeypatch.setattr("rllib_nodeq.nn.node.solvers._MAX_ADAPTIVE_STEPS", 100)
+    field, solver = Decay(rate), Solver("dopri5", adjoint=True)
+    with pytest.raises(NonFiniteError, match="NaN, infinite or too stiff"):
+        (field.q_at(torch.ones(1, 1), torch.ones(1), solver).q * gradient).backward()

@@ -1,14 +1,18 @@
 """Integrating y' = f(y) along the parameter x, from 0 to at most 1."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from rllib_nodeq.errors import NonFiniteError
+
 # Nodes at which an adaptive solver reports its state; Hermite cubics fill in between.
 _ADAPTIVE_SEGMENTS = 64
+_MAX_ADAPTIVE_STEPS, _MIN_ADAPTIVE_STEP = 2000, 1e-12
 
 
 class Solver(NamedTuple):
@@ -77,9 +81,11 @@ def odeint(field: nn.Module, state: Tensor, length: Tensor, solver: Solver, node
     def derivative(_: Tensor, y: Tensor) -> Tensor:
         return length * field(y)
 
-    # The default norm averages over the batch, which lets single rows miss the tolerance.
-    adaptive = {"norm": lambda error: error.abs().max()}
-    options = adaptive if solver.method == "dopri5" else {"step_size": 1 / solver.steps}
+    options: dict[str, Any] = {"step_size": 1 / solver.steps}
+    if solver.method == "dopri5":
+        # The default norm averages over the batch, which lets single rows miss the tolerance.
+        options = {"norm": lambda error: error.abs().max()}
+        vars(derivative).update(callback_step=_watchdog(), callback_step_adjoint=_watchdog())
     integrate = torchdiffeq.odeint
     if solver.adjoint and torch.is_grad_enabled():
         parameters = tuple(field.parameters())
@@ -87,6 +93,22 @@ def odeint(field: nn.Module, state: Tensor, length: Tensor, solver: Solver, node
     times = torch.linspace(0, 1, nodes, dtype=state.dtype, device=state.device)
     tolerances = {"rtol": solver.rtol, "atol": solver.atol}
     return integrate(derivative, state, times, method=solver.method, options=options, **tolerances)
+
+
+def _watchdog() -> Callable[[Tensor, Any, Tensor], None]:
+    """Return a check of each adaptive step. torchdiffeq would fail an assertion, or never end."""
+    steps = itertools.count(1)
+
+    def check(_: Tensor, state: Tensor | tuple[Tensor, ...], size: Tensor) -> None:
+        parts = state if isinstance(state, tuple) else (state,)
+        healthy = size > _MIN_ADAPTIVE_STEP and all(part.isfinite().all() for part in parts)
+        if not healthy or next(steps) > _MAX_ADAPTIVE_STEPS:
+            raise NonFiniteError(
+                f"The vector field is NaN, infinite or too stiff for {_MAX_ADAPTIVE_STEPS:,} steps "
+                "of dopri5. Lower lr, loosen rtol and atol, or check a custom encoder or field."
+            )
+
+    return check
 
 
 def interpolate(values: Tensor, slopes: Tensor, points: int) -> Tensor:
