@@ -1,6 +1,7 @@
 """Acting, scoring, saving, loading and drawing from Python, at a usual size and at ten times it."""
 
 import functools
+import itertools
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator
@@ -29,8 +30,8 @@ class Race(NamedTuple):
     theirs: Callable[[], Any]
 
 
-def _policy(field: str) -> Policy:
-    algo = NodeQConfig().environment(TASK).set(field=field, seed=0).build_algo()
+def _policy(field: str, task: str = TASK) -> Policy:
+    algo = NodeQConfig().environment(task).set(field=field, seed=0).build_algo()
     algo.train()
     policy = algo.greedy_policy()
     algo.stop()
@@ -38,13 +39,13 @@ def _policy(field: str) -> Policy:
 
 
 def _acting(policies: dict[str, Policy], scale: int) -> Iterator[Race]:
-    env, encoder = nodeq_envs.make(TASK), torch.inference_mode()(mlp(4, 128, 2).forward)
-    for count in (1, 100):
+    for count, (name, policy) in itertools.product((1, 100), policies.items()):
+        env = nodeq_envs.make(policy.task.env)
         batch = np.array([env.reset(seed=seed)[0] for seed in range(count * scale)])
+        encoder = torch.inference_mode()(mlp(batch.shape[1], 128, 2).forward)
+        ours = functools.partial(policy.act_batch, list(batch))
         plain = functools.partial(encoder, torch.from_numpy(batch))
-        for field, policy in policies.items():
-            ours = functools.partial(policy.act_batch, list(batch))
-            yield Race(f"Act on {count}, `{field}`", ours, "A bare encoder", plain)
+        yield Race(f"Act on {count}, {name}", ours, "A bare encoder", plain)
 
 
 def _scoring(policy: Policy, scale: int) -> Race:
@@ -95,14 +96,15 @@ def _stored(folder: Path, scale: int) -> Iterator[Race]:
 
 def _times(policies: dict[str, Policy], scale: int) -> Iterator[tuple[Race, float, float]]:
     with tempfile.TemporaryDirectory() as folder:
-        scoring = [_scoring(policies["linear"], scale)]
+        scoring = [_scoring(policies["`linear`"], scale)]
         for races in (_acting(policies, scale), scoring, _stored(Path(folder), scale)):
             for race in races:
                 yield race, seconds(race.ours, 3), seconds(race.theirs, 3)
 
 
 def features() -> Rows:
-    policies = {field: _policy(field) for field in ("linear", "mlp")}
+    policies = {f"`{field}`": _policy(field) for field in ("linear", "mlp")}
+    policies["`linear` on Platform"] = _policy("linear", "nodeq/Platform-v0")
     usual, tenfold = (list(_times(policies, scale)) for scale in (1, 10))
     for (race, ours, theirs), (_, ours_large, theirs_large) in zip(usual, tenfold, strict=True):
         yield {

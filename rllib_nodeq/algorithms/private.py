@@ -1,12 +1,13 @@
 """Every use of a private name of Ray's, apart from hooks that RLlib means to be overridden."""
 
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 from unittest import mock
 
 from ray._common.utils import get_system_memory
-from ray._private import ray_constants, state
+from ray._private import parameter, ray_constants, state
 from ray.tune import registry
 
 
@@ -27,6 +28,15 @@ def loopback_address() -> AbstractContextManager[Any]:
     Its switch for this is read on import, which may have happened before ours.
     """
     return mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+def any_agent_port() -> AbstractContextManager[Any]:
+    """Let `ray.init` give its agent a free port.
+
+    It has no such option, and waits for seconds if another Ray on the machine has the usual one.
+    """
+    anywhere = functools.partial(parameter.RayParams, dashboard_agent_listen_port=0)
+    return mock.patch.object(parameter, "RayParams", anywhere)
 
 
 def memory_limit() -> int:

@@ -68,7 +68,11 @@ def _start_embedded(options: dict[str, Any]) -> None:
     runtime_env["env_vars"] = {"HOME": str(Path.home()), **runtime_env.get("env_vars", {})}
     # A token in the environment is found under either home.
     token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)}
-    with mock.patch.dict(os.environ, _OFFLINE | token, HOME=home), private.loopback_address():
+    with (
+        mock.patch.dict(os.environ, _OFFLINE | token, HOME=home),
+        private.loopback_address(),
+        private.any_agent_port(),
+    ):
         ray.init("local", include_dashboard=False, **options)
 
 

@@ -75,6 +75,7 @@ def test_embedded_ray_uses_loopback_only_without_help(tmp_path):
     addresses = set(re.findall(r'(?:connect|sendto)\(.*(?:inet_addr\(|AF_INET6, )"([^"]+)"', calls))
     assert "127.0.0.1" in addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert "htons(52365)" not in calls  # The agent's usual port is left to any other Ray.
 
 
 def test_a_run_survives_ctrl_c_and_then_a_kill_during_a_checkpoint(tmp_path):
