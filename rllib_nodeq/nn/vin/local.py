@@ -24,11 +24,11 @@ class LocalNetwork(nn.Sequential):
 
         Channels go last, and tanh(u) is taken as 2 sigmoid(2u) - 1, folded into the weights.
         """
-        features, _, output = self
+        first, second, bias = map(self.get_parameter, ("0.weight", "2.weight", "2.bias"))
         cells = nn.functional.pad(maps, (1,) * 4, mode="replicate").movedim(1, 3)
-        hidden = nn.functional.linear(cells, 2 * features.weight.flatten(1)).sigmoid()
-        bias = output.bias - output.weight.sum(dim=(1, 2, 3))
-        return nn.functional.conv2d(hidden.movedim(3, 1), 2 * output.weight, bias)
+        hidden = nn.functional.linear(cells, 2 * first.flatten(1)).sigmoid()
+        shift = bias - second.sum(dim=(1, 2, 3))
+        return nn.functional.conv2d(hidden.movedim(3, 1), 2 * second, shift)
 
 
 def in_bands(local: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
