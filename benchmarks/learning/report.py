@@ -97,15 +97,18 @@ def _races(records: Records) -> Rows:
                 np.median([_first(curve, best - _ROUNDING)[1] for curve in curves[name]])
                 for name in (rival, "nodeq")
             )
+            times = {
+                "Its time, s": f"{theirs:.1f}",
+                "Our time, s": f"{ours:.1f}" if math.isfinite(ours) else "never",
+                "Ratio": f"{theirs / ours:.1f}",
+            }
             yield {
                 "Task": TASKS[task].title,
                 "Rival": f"`{rival}`",
                 "Its steps": _steps(runs),
                 "Its final score": _spread(_scores(task, runs)),
                 "Its best score": f"{best:.3f}",
-                "Its time, s": f"{theirs:.1f}",
-                "Our time, s": f"{ours:.1f}" if math.isfinite(ours) else "never",
-                "Ratio": f"{theirs / ours:.1f}",
+                **(times if best > 0 else dict.fromkeys(times, "")),
             }
 
 
