@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
+import gymnasium
 import pytest
+from gymnasium.utils.env_checker import data_equivalence
 
 import nodeq_envs
 
@@ -41,3 +43,22 @@ def test_make_names_an_unknown_keyword_argument():
 )
 def test_registered_horizons(name, horizon):
     assert nodeq_envs.make(f"nodeq/{name}-v0").spec.max_episode_steps == horizon
+
+
+@pytest.mark.parametrize("id", [id for id in gymnasium.registry if id.startswith("nodeq/")])
+def test_a_copy_plays_the_same_beside_another_as_its_metadata_says(id):
+    def episode(env, neighbour=None):
+        env.action_space.seed(0)
+        steps = [env.reset(seed=0)]
+        for _ in range(5):
+            if neighbour:
+                neighbour.reset(seed=1)
+                neighbour.step(neighbour.action_space.sample())
+            steps.append(env.step(env.action_space.sample()))
+            if any(steps[-1][2:4]):
+                break
+        return tuple(steps)
+
+    env = nodeq_envs.make(id)
+    assert env.metadata["independent_copies"]
+    assert data_equivalence(episode(env), episode(nodeq_envs.make(id), nodeq_envs.make(id)))

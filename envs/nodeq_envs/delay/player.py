@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
 
 from nodeq_envs.delay.actions import Action, DelayActions
+from nodeq_envs.delay.masks import find_mask
 
 
 class Player:
@@ -14,6 +16,7 @@ class Player:
 
     Attributes:
         has_pending_action: Whether the latest decision has yet to take effect.
+        observes_mask: Whether the observation holds an action mask.
         steps_played: The steps since the latest decision.
     """
 
@@ -31,6 +34,8 @@ class Player:
             raise TypeError(f"Delays need Discrete actions, but {name} has {action_space}.")
         if idle_action is None or idle_action not in action_space:
             raise ValueError(f"The idle action of {name}, {idle_action}, is not in {action_space}.")
+        self._name = name
+        self.observes_mask = find_mask(observation_space) is not None
         self._first_action = int(action_space.start)
         self._idle_choice = int(idle_action) - self._first_action
         self._actions = DelayActions(int(action_space.n), max_delay)
@@ -52,15 +57,38 @@ class Player:
         self.has_pending_action = True
         self.steps_played = 0
 
-    def next_action(self) -> int:
-        """Returns the wrapped environment's action for this step."""
+    def next_action(self, mask: NDArray[np.int8] | None) -> int | None:
+        """Returns the wrapped environment's action for this step, or None to decide again."""
+        can_play = mask is None or mask[self._pending_choice]
+        if mask is not None and not mask[self._waiting_choice]:
+            self._waiting_choice = self._idle_choice
+        can_wait = mask is None or mask[self._waiting_choice]
+        self.has_pending_action = bool(can_wait) and self.steps_played < self._steps_to_wait
+        if can_play and not self.has_pending_action:
+            choice = self._pending_choice
+            if self._hold:
+                self._waiting_choice = choice
+        elif can_wait:
+            choice = self._waiting_choice
+        elif self.steps_played:
+            return None
+        else:
+            raise ValueError(
+                f"{self._name} took choice {self._pending_choice}, which is masked, and cannot "
+                "wait, since its idle action is masked too."
+            )
         self.steps_played += 1
-        if self.steps_played <= self._steps_to_wait:
-            return self._first_action + self._waiting_choice
-        self.has_pending_action = False
-        if self._hold:
-            self._waiting_choice = self._pending_choice
-        return self._first_action + self._pending_choice
+        return self._first_action + choice
+
+    def flags(self, mask: ArrayLike) -> NDArray[np.int8]:
+        """Returns a mask as `Discrete.sample` takes it: one 0 or 1 for each choice."""
+        flags = (np.ravel(mask) != 0).astype(np.int8)
+        if len(flags) != self._actions.num_choices:
+            raise ValueError(
+                f"The action_mask of {self._name} has {len(flags)} entries, but it has "
+                f"{self._actions.num_choices} actions."
+            )
+        return flags
 
     def extend(self, observation: Any) -> Any:
         """Returns the observation with the held action, if actions are held."""

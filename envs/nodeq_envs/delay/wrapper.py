@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseWrapper, parallel_to_aec
 
+from nodeq_envs.delay.masks import MASK_KEY, find_mask
 from nodeq_envs.delay.player import Player
 
 
@@ -45,14 +47,22 @@ class IntentionalDelay(BaseWrapper):
         `Tuple(Discrete(K), Tuple(Box, ...))`: the index of one of the agent's `K` actions, and
         that action's delay, clipped to `[0, max_delay]`. A delay of 2.3 lasts 3 steps with
         probability 0.3 and otherwise 2, so expected returns are continuous in it. `reset` seeds
-        this rounding. An action is played when due, whatever an action mask says by then.
+        this rounding.
+
+    Masks:
+        An `action_mask` anywhere in the wrapped observation or info stays where it is, and is also
+        the selected agent's `info["action_mask"]`. No masked action is ever played. One that is
+        masked when due is dropped, and the agent waits for that step. A masked held action gives
+        way to the idle action. If that is masked too the agent cannot wait, so it plays its
+        pending action early or, failing that, is selected again.
 
     Reward:
         `last()` gives the undiscounted sum of the agent's rewards since its previous decision.
 
     Info:
         The wrapped environment's, with `duration` set to the steps that the agent has played
-        since its previous decision: the rounded delay plus one, unless its episode ended sooner.
+        since its previous decision: the rounded delay plus one, unless a mask or the episode's end
+        cut the wait short.
 
     End:
         As in the wrapped environment. An action that is still pending is dropped.
@@ -82,6 +92,7 @@ class IntentionalDelay(BaseWrapper):
             **getattr(env, "metadata", {}),
             "is_parallelizable": False,
             "discount_by_duration": True,
+            "reward_timing": "spread",
         }
         self._max_delay = float(max_delay)
         self._idle_action = idle_action
@@ -126,8 +137,10 @@ class IntentionalDelay(BaseWrapper):
             self._play(action, earned)
         else:
             self._player(agent).commit(action, self._rounding)
-        while self.env.agents and self._is_committed(self.env.agent_selection):
-            self._play(self._player(self.env.agent_selection).next_action(), earned)
+        while self.env.agents and self._is_committed(due := self.env.agent_selection):
+            move = self._player(due).next_action(self._mask(due))
+            if move is not None:
+                self._play(move, earned)
         self._cumulative_rewards[agent] = 0.0
         self._publish(earned)
 
@@ -136,6 +149,14 @@ class IntentionalDelay(BaseWrapper):
 
     def _is_committed(self, agent: Hashable) -> bool:
         return self._player(agent).has_pending_action and not self._is_done(agent)
+
+    def _mask(self, agent: Hashable) -> NDArray[np.int8] | None:
+        """Returns one flag for each of the agent's choices, if the wrapped game has a mask."""
+        player = self._player(agent)
+        mask = find_mask(self.env.observe(agent)) if player.observes_mask else None
+        if mask is None:
+            mask = find_mask(self.env.infos[agent])
+        return None if mask is None else player.flags(mask)
 
     def _play(self, action: int | None, earned: dict[Hashable, float]) -> None:
         self.env.step(action)
@@ -153,6 +174,8 @@ class IntentionalDelay(BaseWrapper):
             agent: {**self.env.infos[agent], "duration": float(self._player(agent).steps_played)}
             for agent in self.env.agents
         }
+        if self.env.agents and (mask := self._mask(self.env.agent_selection)) is not None:
+            self.infos[self.env.agent_selection][MASK_KEY] = mask
 
     def _player(self, agent: Hashable) -> Player:
         if agent not in self._players:

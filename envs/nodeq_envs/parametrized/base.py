@@ -34,7 +34,13 @@ class Outcome(NamedTuple):
 
 def task_metadata(*choice_names: str, fps: int) -> dict[str, Any]:
     """Return the ``metadata`` of a task that renders one frame per decision."""
-    metadata = {"render_modes": ["rgb_array"], "render_fps": fps}
+    metadata = {
+        "independent_copies": True,
+        # The published benchmarks discount each decision alike, however long it takes.
+        "discount_by_duration": False,
+        "render_modes": ["rgb_array"],
+        "render_fps": fps,
+    }
     return {**metadata, "choice_names": choice_names} if choice_names else metadata
 
 

@@ -39,6 +39,7 @@ class GridWalk(DrawnEnv[Observation, int]):
     """
 
     metadata: dict[str, Any] = {  # noqa: RUF012 - Gymnasium declares it so.
+        "independent_copies": True,
         "render_modes": ["rgb_array"],
         "render_fps": 4,
         "reinforcement_config": {"curriculum": True},

@@ -130,6 +130,93 @@ def test_bad_arguments_are_refused(arguments, cause):
         with_delay(Recorder(range(3)), *arguments)
 
 
+class Masked(Recorder):
+    """One agent, whose mask at each step is given. `place` builds the observation and the info."""
+
+    def __init__(self, masks, place):
+        super().__init__(range(len(masks)))
+        self.masks, self.place = [*masks, (1, 1, 1)], place
+
+    def observation_space(self, agent):
+        return self.place(
+            spaces.Discrete(10_000), spaces.MultiBinary(3), spaces.Dict, spaces.Tuple
+        )[0]
+
+    def reset(self, seed=None, options=None):
+        super().reset()
+        return self.views()
+
+    def step(self, actions):
+        assert self.masks[self.time][actions["agent_0"] - IDLE], "a masked action was played"
+        _, *outcome, _ = super().step(actions)
+        observations, infos = self.views()
+        return observations, *outcome, infos
+
+    def views(self):
+        observation, info = self.place(self.time, np.int8(self.masks[self.time]), dict, tuple)
+        return {"agent_0": observation}, {"agent_0": info}
+
+
+PLACES = {
+    "info": lambda seen, mask, record, row: (seen, {"action_mask": mask}),
+    "nested info": lambda seen, mask, record, row: (seen, {"rules": {"action_mask": mask}}),
+    "observation": lambda seen, mask, record, row: (record(seen=seen, action_mask=mask), {}),
+    "tuple": lambda seen, mask, record, row: (row((seen, record(action_mask=mask))), {}),
+}
+
+
+@pytest.mark.parametrize("hold", [False, True])
+@pytest.mark.parametrize("place", PLACES)
+def test_masks_are_shown_and_obeyed_and_durations_count_the_steps_played(place, hold):
+    random = np.random.default_rng(0)
+    inner = Masked(
+        [mask for mask in random.integers(2, size=(300, 3)) if mask.any()], PLACES[place]
+    )
+    env = with_delay(inner, 4, IDLE, hold=hold)
+    env.reset(seed=0)
+    elapsed = 0
+    for _ in env.agent_iter():
+        *_, terminated, _, info = env.last()
+        elapsed += info["duration"]
+        assert elapsed == inner.time
+        np.testing.assert_array_equal(info["action_mask"], inner.masks[inner.time])
+        choice = random.choice(np.flatnonzero(info["action_mask"]))
+        env.step(None if terminated else CHOICES.encode(choice, random.uniform(0, 4)))
+    assert elapsed == len(inner.masks) - 1
+
+
+@pytest.mark.parametrize(
+    ("masks", "played", "durations"),
+    [
+        ([(1, 1, 1), (1, 1, 1), (1, 0, 1), (1, 1, 1)], [IDLE, IDLE, IDLE, IDLE], [0, 3, 1]),
+        ([(1, 1, 1), (0, 1, 1), (1, 1, 1), (1, 1, 1)], [IDLE, GO, IDLE, IDLE], [0, 2, 2]),
+        ([(1, 1, 1), (0, 0, 1), (1, 1, 1), (1, 1, 1)], [IDLE, TURN, IDLE, IDLE], [0, 1, 1, 2]),
+    ],
+    ids=["dropped when due", "played early", "decided again"],
+)
+def test_what_becomes_of_a_masked_action(masks, played, durations):
+    inner = Masked(masks, PLACES["info"])
+    turns = play(
+        with_delay(inner, 4, IDLE), lambda _: CHOICES.encode(1 if masks[inner.time][1] else 2, 2)
+    )
+    assert inner.played["agent_0"] == played
+    assert column(turns["agent_0"], "duration") == durations
+
+
+@pytest.mark.parametrize(("mask", "cause"), [((0, 0, 1), "is masked"), ((1, 1), "2 entries")])
+def test_an_impossible_move_and_a_misshapen_mask_are_refused(mask, cause):
+    with pytest.raises(ValueError, match=cause):
+        play(with_delay(Masked([mask], PLACES["info"]), 4, IDLE), lambda _: CHOICES.encode(1, 0))
+
+
+def test_copies_are_independent_only_if_the_wrapped_game_says_so():
+    inner = Recorder(range(3))
+    assert "independent_copies" not in with_delay(inner, 4, IDLE).metadata
+    inner.metadata = {"independent_copies": True, "reward_timing": "end"}
+    metadata = with_delay(inner, 4, IDLE).metadata
+    assert (metadata["independent_copies"], metadata["reward_timing"]) == (True, "spread")
+
+
 @pytest.fixture(params=["parallel_env", "env"])
 def make_spread(request):
     return getattr(simple_spread_v4, request.param)

@@ -67,6 +67,8 @@ class DelayConsensus(TeamTask, ParallelEnv):
 
     metadata: dict[str, Any] = {  # noqa: RUF012 (PettingZoo declares it an instance variable)
         "name": "DelayConsensus-v0",
+        "independent_copies": True,
+        "shared_reward": True,
         "render_modes": ["rgb_array"],
         "render_fps": 1,
         "choice_names": rules.GAIN_NAMES,

@@ -63,11 +63,14 @@ class TimedRendezvous(TeamTask, AECEnv):
 
     metadata: dict[str, Any] = {  # noqa: RUF012 (PettingZoo declares it an instance variable)
         "name": "TimedRendezvous-v0",
+        "independent_copies": True,
+        "shared_reward": True,
         "render_modes": ["rgb_array"],
         "render_fps": 1,
         "is_parallelizable": False,
         "choice_names": tuple(route.name for route in rules.ROUTES),
         "discount_by_duration": True,
+        "reward_timing": "end",
         "gamma": rules.GAMMA,
     }
 

@@ -27,6 +27,7 @@ class Floor(DrawnEnv[Observation, _Action]):
     """
 
     metadata: dict[str, Any] = {  # noqa: RUF012 - Gymnasium declares it so.
+        "independent_copies": True,
         "render_modes": ["rgb_array"],
         "render_fps": 5,
         "evaluation_config": {"split": "test"},

@@ -61,6 +61,7 @@ class WebNav(DrawnEnv[Observation, int]):
     """
 
     metadata: dict[str, Any] = {  # noqa: RUF012 - Gymnasium declares it so.
+        "independent_copies": True,
         "render_modes": ["rgb_array"],
         "render_fps": 1,
         "evaluation_config": {"split": "test"},
