@@ -20,6 +20,7 @@ os.environ.update(
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     GLOO_SOCKET_IFNAME="lo",
     OMP_NUM_THREADS="1",
-    PYTHONPATH=str(ROOT),  # Workers import tests.tasks.
+    # Workers import the tests' tasks, and this checkout rather than an installed copy.
+    PYTHONPATH=os.pathsep.join([str(ROOT), str(ROOT / "envs")]),
 )
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)

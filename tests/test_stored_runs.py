@@ -1,0 +1,100 @@
+"""Runs that an earlier release stored still act the same, and go on from where they stopped."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tree
+
+from rllib_nodeq import ImitationConfig, NodeQ, NodeQConfig, ReinforcementConfig, load_policy, train
+from tests.fixtures.stored_tasks import rank_of
+
+STEPS = "num_env_steps_sampled_lifetime"
+FURTHER_STEPS = 16
+CONFIGS = {
+    None: NodeQConfig,
+    "imitation": ImitationConfig,
+    "ppo": ReinforcementConfig,
+    "dqn": ReinforcementConfig,
+}
+
+
+class StoredRun:
+    def __init__(self, folder):
+        self.folder, self.name = folder, folder.name
+        self.stored = json.loads((folder / "config.json").read_text())
+        self.expected = json.loads((folder / "expected.json").read_text())
+        self.steps, self.replay = self.expected["steps"], self.expected.get("replay", {})
+
+    def config(self, total_steps):
+        env, env_config, settings = (self.stored[key] for key in ("env", "env_config", "settings"))
+        config = CONFIGS[settings.get("algorithm")]().environment(env, env_config=env_config)
+        if self.name == "two_policies":
+            config.multi_agent(policies={"leader", "follower"}, policy_mapping_fn=rank_of)
+        return config.set(**settings | {"total_steps": total_steps})
+
+    def assert_acts_the_same(self, policy):
+        for decision in self.expected["decisions"]:
+            observation, agent = from_json(decision["observation"]), decision["agent"]
+            action = np.hstack(tree.flatten(policy.act(observation, agent=agent)))
+            np.testing.assert_allclose(action, decision["action"], rtol=1e-4, atol=1e-5)
+            for sample in decision.get("q_values", []):
+                q = policy.q_values(observation, sample["choice"], sample["parameters"], agent)
+                np.testing.assert_allclose(q, sample["q"], rtol=1e-4, atol=1e-5)
+
+    def assert_went_on(self, row):
+        """Check the metrics of the first iteration after the stored ones."""
+        further = row[STEPS] - self.steps
+        assert further > 0
+        for policy, stored in self.replay.items():
+            assert stored["size"] > further  # So a lost replay could not have been refilled.
+            assert row[f"learners/{policy}/replay_size"] >= stored["size"]
+            assert row[f"learners/{policy}/num_updates_lifetime"] > stored["updates"]
+
+
+def from_json(observation):
+    if isinstance(observation, dict):
+        return {key: from_json(part) for key, part in observation.items()}
+    dtype, values = observation
+    return np.array(values, dtype)[()]
+
+
+def each_of(runs):
+    return pytest.mark.parametrize("run", runs, ids=lambda run: run.name)
+
+
+FIXTURES = Path(__file__).parent / "fixtures"
+RUNS = [StoredRun(path.parent) for path in sorted(FIXTURES.glob("format_*/*/config.json"))]
+
+
+@each_of(RUNS)
+def test_the_policy_acts_the_same(run):
+    run.assert_acts_the_same(load_policy(run.folder))
+
+
+@pytest.mark.usefixtures("ray_runtime")
+@each_of(RUNS)
+def test_the_run_resumes_with_its_weights_and_replay(run, tmp_path):
+    folder = shutil.copytree(run.folder, tmp_path / "run")
+    (folder / "policy.safetensors").unlink()
+    # With no steps left to take, the policy that this exports is the checkpoint's.
+    train(run.config(run.steps), folder, resume=True)
+    run.assert_acts_the_same(load_policy(folder))
+
+    rows = []
+    train(run.config(run.steps + FURTHER_STEPS), folder, resume=True, on_result=rows.append)
+    run.assert_went_on(rows[0])
+
+
+@pytest.mark.usefixtures("ray_runtime")
+@each_of([run for run in RUNS if run.replay and run.name != "two_policies"])
+def test_the_checkpoint_opens_by_itself(run):
+    [checkpoint] = (run.folder / "checkpoints").iterdir()
+    algo = NodeQ.from_checkpoint(checkpoint)
+    try:
+        assert algo.steps == run.steps
+        run.assert_acts_the_same(algo.greedy_policy())
+    finally:
+        algo.stop()
