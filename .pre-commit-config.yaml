@@ -18,3 +18,9 @@ repos:
         language: system
         types: [python]
         pass_filenames: false
+      - id: lint-imports
+        name: import contracts
+        entry: .venv/bin/lint-imports
+        language: system
+        types: [python]
+        pass_filenames: false

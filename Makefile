@@ -1,6 +1,13 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
 BIN := .venv/bin
+VENV := .venv/pyvenv.cfg
 INSTALLED := .venv/.installed
+
+# Those of the commands $(1) that run the right Python.
+suitable = $(foreach python,$(1),$(if $(findstring Python $(VERSION).,$(shell $(python) -V 2>&1)),$(python)))
+PYTHON ?= python$(VERSION) python3
+NO_PYTHON = Python $(VERSION) is needed, the newest that Ray has a build for. Get it from python.org \
+  or with `uv python install $(VERSION)`, and put python$(VERSION) on PATH or pass PYTHON=/path/to/it
 
 .PHONY: demo test lint install
 
@@ -21,13 +28,20 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+# A .venv of another Python counts as out of date, and is replaced.
+ifeq ($(call suitable,$(BIN)/python),)
+.PHONY: $(VENV)
+endif
+$(VENV):
+	rm -rf .venv
+	$(or $(firstword $(call suitable,$(PYTHON))),$(error $(NO_PYTHON))) -m venv .venv
+
+$(INSTALLED): $(VENV) pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# The MP-DQN peer of the benchmarks needs an older NumPy, so it has an environment of its own.
+# The MP-DQN peer of the benchmarks needs NumPy 1, whose last Python is 3.12.
 .venv-xuance: benchmarks/learning/xuance-requirements.txt
-	$(PYTHON) -m venv $@
+	python3.12 -m venv $@
 	$@/bin/pip install --quiet --requirement $<
 	$@/bin/pip install --quiet --no-deps xuance==1.4.4

@@ -2,11 +2,8 @@
 
 import math
 from numbers import Integral, Real
-from typing import TypeVar
 
 import numpy as np
-
-_Option = TypeVar("_Option")
 
 
 def is_finite_number(value: object) -> bool:
@@ -35,7 +32,7 @@ def checked_positive(name: str, value: float) -> float:
     return float(value)
 
 
-def checked_option(name: str, value: _Option, options: tuple[_Option, ...]) -> _Option:
+def checked_option[Option](name: str, value: Option, options: tuple[Option, ...]) -> Option:
     """Return an argument that is one of a few options."""
     if value not in options:
         raise ValueError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}.")

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable
-from typing import TypeVar
 
 import gymnasium
 import numpy as np
@@ -10,9 +9,6 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from nodeq_envs.arguments import checked_option
-
-_Observation = TypeVar("_Observation")
-_Action = TypeVar("_Action")
 
 #: A position as ``x + y * 1j``, with y pointing up.
 Point = complex
@@ -105,7 +101,7 @@ class Canvas:
         return left, top, right, bottom
 
 
-class DrawnEnv(gymnasium.Env[_Observation, _Action]):
+class DrawnEnv[Observation, Action](gymnasium.Env[Observation, Action]):
     """A task whose ``render_mode`` is ``"rgb_array"`` or None."""
 
     def __init__(self, render_mode: str | None) -> None:

@@ -1,7 +1,7 @@
 """A map whose cells are unit squares, and the routes across it."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -13,14 +13,13 @@ from nodeq_envs.planning.gridworld import GridWorld
 
 Observation = dict[str, NDArray[Any]]
 Points = NDArray[np.float64]
-_Action = TypeVar("_Action")
 
 #: How near to the goal counts as on it, in cells.
 GOAL_RADIUS = 0.25
 _OFFSETS = np.array(OFFSETS)
 
 
-class Floor(DrawnEnv[Observation, _Action]):
+class Floor[Action](DrawnEnv[Observation, Action]):
     """`GridWorld`'s maps without corner cutting. Points are (row, column), whole at cells' centres.
 
     The goal and the start lie anywhere within 0.4 of the centre of their cell, along each axis.

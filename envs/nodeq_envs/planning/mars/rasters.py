@@ -15,7 +15,7 @@ try:
     import rasterio
     import rasterio.warp
 except ImportError as error:
-    raise ValueError("Reading rasters needs: pip install 'rllib-nodeq[rasters]'") from error
+    raise ValueError("Reading rasters needs: pip install rasterio") from error
 
 Raster = NDArray[np.float32]
 

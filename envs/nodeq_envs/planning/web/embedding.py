@@ -37,7 +37,7 @@ def _analyse(pages: list[str], queries: list[str]) -> Vectors:
         from sklearn.feature_extraction.text import TfidfVectorizer
         from sklearn.utils.extmath import randomized_svd
     except ImportError as error:
-        raise ValueError("Embedding texts needs: pip install 'rllib-nodeq[text]'") from error
+        raise ValueError("Embedding texts needs: pip install scikit-learn") from error
     weights = TfidfVectorizer(sublinear_tf=True, dtype=np.float32).fit(pages)
     words = weights.transform(pages + queries)
     *_, axes = randomized_svd(words[: len(pages)], _DIMENSIONS, n_iter=2, random_state=0)
