@@ -1,9 +1,10 @@
 """Value iteration to its fixed point, backing up only the cells whose neighbours changed."""
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
+
+from nodeq_envs.jit import compiled
 
 
 def converge(costs: Tensor, offsets: Tensor, goals: Tensor) -> Tensor:
@@ -22,7 +23,7 @@ def converge(costs: Tensor, offsets: Tensor, goals: Tensor) -> Tensor:
     return torch.from_numpy(_sweep(*map(np.ascontiguousarray, arrays))).to(costs.device)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _sweep(costs: np.ndarray, offsets: np.ndarray, goals: np.ndarray) -> np.ndarray:
     maps, height, width, actions = costs.shape
     values = np.full((maps, height, width), -np.inf, costs.dtype)

@@ -4,11 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from nodeq_envs.delay.consensus.graphs import Graph
 from nodeq_envs.delay.consensus.rules import ROUND_TIME, TIME_STEP
+from nodeq_envs.jit import compiled
 
 Vector = NDArray[np.float64]
 
@@ -49,7 +49,7 @@ def play_round(
     return Round(stiffness, gains, delays, disagreements, decay_rate)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _integrate(
     row_starts: NDArray[np.int64],
     neighbours: NDArray[np.int64],
@@ -102,7 +102,7 @@ def _integrate(
     return (potential + _covariance(velocity, velocity, masses)) / _covariance(kick, kick, masses)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _covariance(left: Vector, right: Vector, masses: Vector) -> float:
     """Mass-weighted. Centring first keeps a drift of the whole team from costing precision."""
     mass = left_sum = right_sum = product = 0.0

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from nodeq_envs.jit import compiled
 
 GOAL_LINE = 20.0
 TOUCH_LINE = 15.0
@@ -48,28 +49,28 @@ _CONTROLLED_SPEED = 0.1
 _BALL_FRICTION = 1 - BALL_KIND.decay
 
 
-@njit(cache=True)
+@compiled()
 def _length(vector: complex) -> float:
     # abs() guards against overflow, at several times the cost.
     return math.sqrt(vector.real**2 + vector.imag**2)
 
 
-@njit(cache=True)
+@compiled()
 def _angle(vector: complex) -> float:
     return math.atan2(vector.imag, vector.real)
 
 
-@njit(cache=True)
+@compiled()
 def _direction(angle: float) -> complex:
     return complex(math.cos(angle), math.sin(angle))
 
 
-@njit(cache=True)
+@compiled()
 def _clip(vector: complex, limit: float) -> complex:
     return complex(min(max(vector.real, -limit), limit), min(max(vector.imag, -limit), limit))
 
 
-@njit(cache=True)
+@compiled()
 def _push(
     disc: np.void, kind: Kind, power: float, angle: float, noise: tuple[float, float, float]
 ) -> None:
@@ -80,7 +81,7 @@ def _push(
     disc["velocity"] = _clip(disc["velocity"] + change, kind.speed_limit)
 
 
-@njit(cache=True)
+@compiled()
 def _steer_player(
     player: np.void, ball: np.void, target: complex, noise: tuple[float, float, float]
 ) -> None:
@@ -100,7 +101,7 @@ def _steer_player(
         _push(player, PERSON_KIND, _RUN_POWER, player["heading"], noise)
 
 
-@njit(cache=True)
+@compiled()
 def _steer_keeper(keeper: np.void, ball: np.void, noise: tuple[float, float, float]) -> None:
     """Dive into the path of a shot, or else head for where the ball will come to rest."""
     position = ball["position"]
@@ -118,7 +119,7 @@ def _steer_keeper(keeper: np.void, ball: np.void, noise: tuple[float, float, flo
     _push(keeper, PERSON_KIND, power, keeper["heading"], noise)
 
 
-@njit(cache=True)
+@compiled()
 def _collide(first: np.void, second: np.void, contact_distance: float) -> None:
     apart = second["position"] - first["position"]
     overlap = contact_distance - _length(apart)
@@ -130,7 +131,7 @@ def _collide(first: np.void, second: np.void, contact_distance: float) -> None:
         second["velocity"] = -second["velocity"]
 
 
-@njit(cache=True)
+@compiled()
 def _verdict(player: np.void, keeper: np.void, ball: np.void, shooting: bool) -> int:
     position = ball["position"]
     if GOAL_LINE <= position.real <= GOAL_LINE + NET_DEPTH and abs(position.imag) <= POST:
@@ -144,7 +145,7 @@ def _verdict(player: np.void, keeper: np.void, ball: np.void, shooting: bool) ->
     return UNFINISHED
 
 
-@njit(cache=True)
+@compiled()
 def play_ticks(
     discs: NDArray[np.void],
     target: complex,
@@ -182,13 +183,13 @@ def play_ticks(
     return len(draws), UNFINISHED
 
 
-@njit(cache=True)
+@compiled()
 def _push_noise(draws: NDArray[np.float64], tick: int, first: int) -> tuple[float, float, float]:
     angle, x, y = draws[tick, first], draws[tick, first + 1], draws[tick, first + 2]
     return 2 * angle - 1, 2 * x - 1, 2 * y - 1
 
 
-@njit(cache=True)
+@compiled()
 def miss_distance(discs: NDArray[np.void]) -> float:
     """Return the ball's distance from the goal mouth, as the original program measures it."""
     ball = discs[BALL]["position"]
@@ -199,7 +200,7 @@ def miss_distance(discs: NDArray[np.void]) -> float:
     return POST - ball.imag if ball.imag < -POST else beyond_post
 
 
-@njit(cache=True)
+@compiled()
 def kick_off(discs: NDArray[np.void], player_y: float) -> None:
     """Line up the player, the ball and the keeper, at rest, on the way to the goal's centre."""
     player, keeper, ball = discs[PLAYER], discs[KEEPER], discs[BALL]
@@ -214,7 +215,7 @@ def kick_off(discs: NDArray[np.void], player_y: float) -> None:
     player["velocity"] = keeper["velocity"] = ball["velocity"] = 0
 
 
-@njit(cache=True)
+@compiled()
 def observe(discs: NDArray[np.void]) -> NDArray[np.float32]:
     """Return the 14 state variables, then three features of the line from keeper to ball."""
     observation = np.empty(17, dtype=np.float32)

@@ -1,8 +1,9 @@
 """Tick-level physics of Platform, compiled with Numba. Boxes sit at their lower-left corner."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from nodeq_envs.jit import compiled
 
 WORLD_WIDTH = 1035.0
 BODY_WIDTH = 20.0
@@ -33,12 +34,12 @@ _WIDEST_PLATFORM = 275.0
 _WIDEST_GAP = 235.0
 
 
-@njit(cache=True)
+@compiled()
 def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-@njit(cache=True)
+@compiled()
 def _is_grounded(player: np.void) -> bool:
     if player["y"] == FLOOR:
         for left, right in PLATFORMS:
@@ -47,22 +48,22 @@ def _is_grounded(player: np.void) -> bool:
     return False
 
 
-@njit(cache=True)
+@compiled()
 def _overlaps(player: np.void, x: float, y: float, width: float, height: float) -> bool:
     return x - BODY_WIDTH < player["x"] < x + width and y - BODY_HEIGHT < player["y"] < y + height
 
 
-@njit(cache=True)
+@compiled()
 def _touches(player: np.void, enemy: np.void) -> bool:
     return _overlaps(player, enemy["x"], enemy["y"], BODY_WIDTH, BODY_HEIGHT)
 
 
-@njit(cache=True)
+@compiled()
 def _active_enemy(player: np.void) -> int:
     return 1 if player["x"] > PLATFORMS[1][0] else 0
 
 
-@njit(cache=True)
+@compiled()
 def _jump_impulse(
     player: np.void, lift: float, distance: float, noise_x: float, noise_y: float
 ) -> tuple[float, float]:
@@ -71,21 +72,21 @@ def _jump_impulse(
     return forward - abs(noise_x), lift - abs(noise_y)
 
 
-@njit(cache=True)
+@compiled()
 def _apply_impulse(player: np.void, forward: float, upward: float, noise: float) -> None:
     forward = _clip(forward, -_MAX_SPEED_CHANGE, _MAX_SPEED_CHANGE)
     player["vx"] = _clip(player["vx"] + forward - abs(_SPEED_NOISE * noise), 0.0, _MAX_SPEED)
     player["vy"] = _clip(player["vy"] + upward, -_MAX_VERTICAL_SPEED, _MAX_VERTICAL_SPEED)
 
 
-@njit(cache=True)
+@compiled()
 def _move_player(player: np.void) -> None:
     player["x"] = _clip(player["x"] + player["vx"] * _DT, 0.0, WORLD_WIDTH)
     player["y"] += player["vy"] * _DT
     player["vx"] *= _DRAG
 
 
-@njit(cache=True)
+@compiled()
 def _move_enemy(enemy: np.void, platform: tuple[float, float], noise: float) -> None:
     low, high = platform[0], platform[1] - BODY_WIDTH
     if not low < enemy["x"] < high:
@@ -94,7 +95,7 @@ def _move_enemy(enemy: np.void, platform: tuple[float, float], noise: float) -> 
     enemy["x"] = _clip(enemy["x"] + enemy["vx"] * _DT, low, high)
 
 
-@njit(cache=True)
+@compiled()
 def _push_out(player: np.void, left: float, right: float) -> None:
     """Move the player out of a platform that it overlaps, by the shorter way."""
     x, y = player["x"], player["y"]
@@ -108,7 +109,7 @@ def _push_out(player: np.void, left: float, right: float) -> None:
     player["vx"] = 0.0
 
 
-@njit(cache=True)
+@compiled()
 def play_decision(
     bodies: NDArray[np.void],
     choice: int,
@@ -161,7 +162,7 @@ def play_decision(
     return ticks, ended, player["x"]
 
 
-@njit(cache=True)
+@compiled()
 def place(
     bodies: NDArray[np.void], x: float, vx: float, enemy1_x: float, enemy2_x: float, enemy_vx: float
 ) -> None:
@@ -172,7 +173,7 @@ def place(
         body["y"], body["vy"] = FLOOR, 0.0
 
 
-@njit(cache=True)
+@compiled()
 def observe(bodies: NDArray[np.void]) -> NDArray[np.float32]:
     """Return the nine features of the state, each scaled to [0, 1]."""
     player = bodies[0]
