@@ -26,7 +26,7 @@ def eyes(task: GridTask, outputs: int) -> nn.Module:
         nn.ReLU(),
         nn.Conv2d(24, outputs, 1),
     )
-    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return layers.to(memory_format=torch.channels_last)
 
 
 class _Centre(nn.Module):

@@ -98,8 +98,8 @@ class MarsRover(GridWalk):
     def _draw_scene(self) -> Scene | None:
         slopes, picture = self.terrain.slopes[self._region], self.terrain.picture[self._region]
         # Shifting a patch by a few pixels gives it other cells.
-        corner = self.np_random.choice(self._corners)
-        corner = corner + self.np_random.integers(_CELL_PIXELS, size=2)
+        aligned = self.np_random.choice(self._corners)
+        corner = aligned + self.np_random.integers(_CELL_PIXELS, size=2)
         top, left = np.minimum(corner, np.subtract(slopes.shape, self._side))
         patch = np.s_[top : top + self._side, left : left + self._side]
         blocked = _steepest(slopes[patch]) >= self._limit
