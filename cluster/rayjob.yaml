@@ -1,5 +1,6 @@
-# A KubeRay RayJob. It has NOT been run: the tests cover `ray job submit` on local clusters only.
-# Build an image from Ray's with this package installed, and supply a ReadWriteMany volume claim.
+# A KubeRay RayJob. Its pods are checked against Kubernetes' schema, but it has NOT been run.
+# YOUR_IMAGE needs Python 3.14 and `pip install --constraint constraints.txt .`, which brings Ray,
+# and wget for KubeRay's probes. YOUR_CLAIM is a ReadWriteMany volume claim.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -18,6 +19,7 @@ spec:
         num-cpus: "0" # The driver trains here; runners go to the workers.
       template:
         spec:
+          securityContext: { fsGroup: 1000 } # Lets a user other than root write the results.
           containers:
             - name: head
               image: YOUR_IMAGE
