@@ -11,7 +11,8 @@ import numpy as np
 import scipy.io
 
 from benchmarks.tables import Rows
-from nodeq_envs.planning import files
+from nodeq_envs.planning.files import load_map
+from nodeq_envs.planning.files.scenarios import read_scenario
 from nodeq_envs.planning.gridworld import GridWorld
 from rllib_nodeq import ImitationConfig, PlanningPolicy, ReinforcementConfig, evaluate
 from rllib_nodeq.planning.grid.routes import find_routes
@@ -110,8 +111,8 @@ def movingai() -> Rows:
         policy, seconds = trained(config.set(seed=seed))
         routes, started = [], time.process_time()
         for path in sorted(reference("movingai").glob("*.map")):
-            blocked, scenario = files.read_map(path), path.with_name(f"{path.stem}-even-1.scen")
-            routes += find_routes(policy, blocked, files.read_scenario(scenario, path, blocked))
+            world, scenario = load_map(path), path.with_name(f"{path.stem}-even-1.scen")
+            routes += find_routes(policy, world, read_scenario(scenario, world).problems)
         ratios = [route.length_ratio for route in routes if route.path]
         yield {
             "Seed": seed,

@@ -238,7 +238,7 @@ def _text_chunks(
             records = (record for record in records if record[1] != header)  # Joined files.
         marks = None
         while chunk := list(itertools.islice(records, rows)):
-            cells = _columns(path, chunk, names)
+            cells = _columns(path, chunk, names, least=len(wanted) if plain else 0)
             if marks is None:
                 first = pa.chunked_array(c.chunk(0) for c in cells[:_HEAD_LINES].columns)
                 marks = _decimal_marks(first) or ("," if separator == ";" else ".")
@@ -253,12 +253,14 @@ def _find_header(
     usual = max(_SEPARATORS, key=lambda mark: sum(mark in row for row in unquoted.split("\n")))
     candidates = []
     for above, line in enumerate(head):
+        if plain and line[0] == "#":
+            continue
         splits = {mark: next(csv.reader([line], **_dialect(mark))) for mark in _SEPARATORS}
         for separator, cells in splits.items():
             if not (lacking := _lacking(cells, wanted)):
                 return above, separator
             candidates.append((cells, lacking))
-        if plain and line[0] != "#" and sum(bool(cell.strip()) for cell in splits[usual]) > 1:
+        if plain and sum(bool(cell.strip()) for cell in splits[usual]) > 1:
             break  # The rows have begun.
     if plain:
         return None, usual
@@ -350,15 +352,16 @@ def _unnamed_columns(
 def _misfit(path: Path, line: int, found: int, width: int) -> TableError:
     return TableError(
         f"{path}, line {line}: expected {width} cells, not {found}. "
-        "A value that holds the separator must be in quotes."
+        "A value that holds the separator or a line break must be in quotes."
     )
 
 
-def _columns(path: Path, records: list[_Record], names: list[str]) -> pa.Table:
+def _columns(path: Path, records: list[_Record], names: list[str], least: int) -> pa.Table:
+    """Return the rows as columns. Short rows are padded, if they have the `least` cells."""
     width = len(names)
     for line, cells in records:
         if len(cells) != width:
-            if "".join(cells[width:]).strip():
+            if len(cells) < least or "".join(cells[width:]).strip():
                 raise _misfit(path, line, len(cells), width)
             cells[:] = (cells + [""] * width)[:width]
     columns = zip(*(cells for _, cells in records), strict=True)

@@ -104,7 +104,7 @@ def test_an_optional_number_may_be_missing(tmp_path):
 
 def test_a_plain_list_needs_no_header_and_keeps_its_own_quotes(tmp_path):
     options = {"required": [("page", "name"), "text"], "plain": True}
-    text = '# A "list\na\t"Open, never closed\nb\t"Hey" is a song\nc\t"Two\nlines"\nd\tEnd\n'
+    text = '# Page, text, "\na\t"Open, never closed\nb\t"Hey" is a song\nc\t"Two\nlines"\nd\tEnd\n'
     table = table_of(tmp_path, text, **options)
     assert table.texts("text") == ['"Open, never closed', '"Hey" is a song', "Two\nlines", "End"]
     assert table.lines.tolist() == [2, 3, 4, 6]

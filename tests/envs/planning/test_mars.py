@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import rasterio
+from PIL import ExifTags, Image
 from rasterio import Affine
 
 from nodeq_envs.planning.mars.env import MarsRover
@@ -14,10 +15,12 @@ METRIC = {"crs": f"+proj=eqc +R={MARS_RADIUS}", "transform": Affine(10, 0, 0, 0,
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
 
-def raster(path, values, **profile):
+def raster(path, values, band=(), **profile):
     bands = values.reshape(-1, *values.shape[-2:])
     count, height, width = bands.shape
     with rasterio.open(path, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile) as f:
+        for name, value in dict(band).items():
+            setattr(f, name, [value])
         f.write(bands)
     return str(path)
 
@@ -37,6 +40,32 @@ def test_geographic_pixels_narrow_with_latitude_on_the_files_own_body(tmp_path, 
     widths = radius * math.radians(0.5) * np.cos(np.radians(69.5 - ROWS))
     expected = np.degrees(np.arctan(1000 / widths))
     np.testing.assert_allclose(slopes(tmp_path, 1000 * COLUMNS, **place), expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("crs", "band", "metres"),
+    [
+        ("EPSG:26910", {"units": "ft"}, 0.3048),
+        ("EPSG:26910", {"units": "US survey foot"}, 1200 / 3937),
+        ("EPSG:26910", {"units": "Kilometers", "scales": 0.002}, 2),
+        ("EPSG:26910", {"scales": 0.01, "offsets": MARS_RADIUS}, 0.01),
+        ("EPSG:26910", {"units": "feet", "scales": 0.5, "offsets": -100}, 0.1524),
+        ("EPSG:26910+6360", {}, 1200 / 3937),
+        ("EPSG:26910+5703", {}, 1),
+    ],
+)
+def test_the_vertical_unit_scale_and_offset_are_obeyed(tmp_path, crs, band, metres):
+    place = {"crs": crs, "transform": Affine(10, 0, 500_000, 0, -10, 4_000_000)}
+    found = slopes(tmp_path, (3 * COLUMNS).astype(np.int16), band=band, **place)
+    np.testing.assert_allclose(found, math.degrees(math.atan(0.3 * metres)), rtol=5e-3)
+
+
+def test_a_photograph_is_turned_as_its_exif_says(tmp_path):
+    exif, bright = Image.Exif(), (COLUMNS < 20) & (ROWS < 10)
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(bright * np.uint8(200))).save(tmp_path / "photo.png", exif=exif)
+    terrain = load_terrain(raster(tmp_path / "dem.tif", ROWS), str(tmp_path / "photo.png"), 1)
+    np.testing.assert_array_equal(terrain.picture > 128, bright)
 
 
 def test_missing_data_is_an_obstacle_and_makes_no_false_slope(tmp_path):
@@ -90,6 +119,8 @@ def test_a_quantile_sets_the_share_of_obstacles():
         (lambda path: raster(path, ROWS), "no coordinate system"),
         (lambda path: raster(path, np.stack([ROWS] * 3), **METRIC), "3 bands"),
         (lambda path: raster(path, ROWS * 0, nodata=0, **METRIC), "nothing but no-data"),
+        (lambda path: raster(path, ROWS, {"units": "K"}, **METRIC), "no known unit of length"),
+        (lambda path: raster(path, ROWS, **METRIC | {"crs": "EPSG:2227"}), "State the unit"),
         (lambda path: raster(path, ROWS[:9], **METRIC), "too few"),
         (lambda path: raster(path, ROWS * 0, **METRIC), "Set slope or quantile"),
     ],

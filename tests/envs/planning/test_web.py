@@ -1,5 +1,6 @@
 import gzip
 import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -51,6 +52,46 @@ def test_files_as_users_save_them_give_the_same_site(tmp_path, save):
     assert (site.queries @ site.embeddings.T).argmax(axis=1).tolist() == site.targets.tolist()
 
 
+def with_header(header, table, extra=""):
+    rows = [row + extra for row in table.splitlines() if row[0] != "#"]
+    return "\n".join([header, *rows])
+
+
+def reversed_columns(table):
+    return re.sub(r"(?m)^(.*)\t(.*)$", r"\2\t\1", table)
+
+
+@pytest.mark.parametrize(
+    ("links", "texts"),
+    [
+        (with_header("Source\tTarget", LINKS), with_header("page\ttext\tlanguage", TEXTS, "\ten")),
+        (with_header("Seite\tZiel", LINKS), with_header("Seite\tInhalt", TEXTS)),
+        (LINKS.replace("\n", "\t1\n"), TEXTS.replace("\n", "\ten\n")),
+        (reversed_columns(with_header("from\tto", LINKS)), TEXTS),
+        (LINKS.replace("New York", "NEW\xa0YORK"), unicodedata.normalize("NFD", TEXTS)),
+        (LINKS.replace("\t", ";"), TEXTS.replace("\t", ";")),
+        (LINKS.replace("\t", ","), quoted(TEXTS).replace("\t", ",").replace(". ", ".\n")),
+        (LINKS, quoted(TEXTS).replace(". ", ".\n\n")),
+    ],
+)
+def test_headers_other_columns_and_spellings_change_nothing(tmp_path, links, texts):
+    (tmp_path / "clean").mkdir()
+    clean = site_of(tmp_path / "clean", embedder=f"{__name__}:record")
+    site = site_of(tmp_path, links, texts, embedder=f"{__name__}:record")
+    assert site.names == clean.names
+    assert (site.links != clean.links).nnz == 0
+    assert len(EMBEDDED) == 1  # The same texts were found in the cache.
+
+
+def test_categories_that_match_no_page_are_named(tmp_path):
+    (tmp_path / "Categories.csv").write_text("page,category\nMilk,Food.Drink\n")
+    with pytest.raises(ValueError, match="line 2: the site has no page 'Milk'"):
+        site_of(tmp_path)
+    (tmp_path / "Categories.csv").write_text("Milk,Food.Drink\ntea,Food.Drink\n")
+    with pytest.warns(UserWarning, match="1 of the 2 rows match no page"):
+        assert site_of(tmp_path).categories.toarray().tolist() == [[0, 0, 1]] * 2
+
+
 def test_a_table_may_be_gzipped(tmp_path):
     (tmp_path / "links.tsv.gz").write_bytes(gzip.compress(LINKS.encode()))
     assert site_of(tmp_path, links=None).links.nnz == 3
@@ -74,11 +115,19 @@ def test_embeddings_are_cached_by_their_texts():
         ({"links": None}, "links.tsv does not exist"),
         ({"texts": None}, "texts.tsv does not exist"),
         ({"links": "# nothing\n"}, "links.tsv is empty"),
-        ({"links": "Tea\tCafé\nTea,Café\n"}, "links.tsv, line 2: expected"),
+        (
+            {"links": "Tea\tCafé\nTea,Café\n"},
+            "links.tsv, line 2: expected",
+        ),
         ({"links": LINKS.encode("latin-1")}, "links.tsv as UTF-8"),
+        ({"links": "0\tTea\tCafé\n1\tCafé\tTea\n"}, "none of the source pages"),
+        ({"texts": "page\ttext\nTea\tOne.\nTwo.\n"}, "line 3: .*line break must be in quotes"),
         ({"texts": "Other\tOne. Two.\n"}, "texts.tsv names none"),
         ({"texts": "Tea\tOne sentence.\n"}, "texts.tsv has no text of two sentences"),
-        ({"texts": "Tea\t. !\n", "links": "Tea\tX\n", "embedder": "no:such"}, "embedder 'no:such'"),
+        (
+            {"texts": "Tea\t. !\n", "links": "Tea\tX\nX\tTea\n", "embedder": "no:such"},
+            "embedder 'no:such'",
+        ),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, files, message):

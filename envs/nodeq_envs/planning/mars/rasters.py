@@ -1,6 +1,7 @@
 """Elevation and photographs from any raster format that rasterio reads."""
 
 import contextlib
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
 from scipy import ndimage
 
 try:
@@ -21,10 +23,20 @@ Raster = NDArray[np.float32]
 
 MAX_PIXELS = 100_000_000
 _LATTICE = 65  # Pixels' sizes vary smoothly, so they are measured at this many places a side.
+_SIDEWAYS = (5, 6, 7, 8)  # The EXIF orientations that swap rows and columns.
 _BODY = ("a", "b", "rf", "f", "R", "ellps", "datum")
+_METRES = {  # A pattern for each unit's spellings, and its length.
+    r"m|met(er|re)s?": 1.0,
+    r"(international)?(ft|foot|feet)|(foot|feet)international": 0.3048,
+    r"us(survey)?(ft|foot|feet)|(ft|foot|feet)us|survey(foot|feet)": 1200 / 3937,
+    r"km|kilomet(er|re)s?": 1000.0,
+    r"dm|decimet(er|re)s?": 0.1,
+    r"cm|centimet(er|re)s?": 0.01,
+    r"mm|millimet(er|re)s?": 0.001,
+}
 
 
-def read_elevation(path: Path, pixel_size: float | None) -> tuple[Raster, Raster]:
+def read_elevation(path: Path, pixel_size: float | None) -> tuple[NDArray[np.floating], Raster]:
     """Return [H, W] metres, NaN where there is no data, and the [2, H, W] size of each pixel.
 
     Sizes are metres on the ground, down a column and then along a row.
@@ -32,7 +44,9 @@ def read_elevation(path: Path, pixel_size: float | None) -> tuple[Raster, Raster
     with _opened(path) as dataset:
         if dataset.count != 1:
             raise ValueError(f"{path} has {dataset.count} bands, but elevation needs exactly one.")
-        heights = _values(dataset, path) * np.float32(dataset.scales[0])
+        # Single precision would round away a slope on an offset as large as a planet's radius.
+        heights = _values(dataset, path, np.float64) * dataset.scales[0] + dataset.offsets[0]
+        heights *= _vertical_unit(dataset, path)
         if pixel_size is not None:
             return heights, np.broadcast_to(np.float32(pixel_size), (2, *heights.shape))
         if not dataset.crs or not (dataset.crs.is_geographic or dataset.crs.is_projected):
@@ -44,12 +58,14 @@ def read_photograph(path: Path, elevation: Path) -> Raster:
     """Return the brightness at each pixel of the raster `elevation`; NaN where there is no data."""
     with _opened(elevation) as grid:
         shape, crs, transform = grid.shape, grid.crs, grid.transform
+        if _orientation(grid, elevation) in _SIDEWAYS:
+            shape = shape[::-1]
     with _opened(path) as dataset:
-        brightness = _values(dataset, path)
+        brightness = _values(dataset, path, np.float32)
         if not (crs and dataset.crs):
-            if dataset.shape != shape:
+            if brightness.shape != shape:
                 raise ValueError(
-                    f"{path} has {dataset.shape} pixels and {elevation} has {shape}. Without a "
+                    f"{path} has {brightness.shape} pixels and {elevation} has {shape}. Without a "
                     "coordinate system in both, they must be equal."
                 )
             return brightness
@@ -86,15 +102,67 @@ def _opened(path: Path) -> Iterator[Any]:
         ) from None
 
 
-def _values(dataset: Any, path: Path) -> Raster:
+def _values(dataset: Any, path: Path, dtype: type[np.floating]) -> NDArray[Any]:
     """Return the [H, W] mean of the bands other than alpha, with NaN for no data."""
     alpha = rasterio.enums.ColorInterp.alpha
     bands = [band for band, kind in enumerate(dataset.colorinterp, start=1) if kind != alpha]
-    values = dataset.read(bands, masked=True).astype(np.float32).filled(np.nan).mean(axis=0)
+    values = dataset.read(bands, masked=True).astype(dtype).filled(np.nan).mean(axis=0)
     values[np.isinf(values)] = np.nan
     if np.isnan(values).all():
         raise ValueError(f"The raster {path} holds nothing but no-data values.")
-    return values
+    if (orientation := _orientation(dataset, path)) == 1:
+        return values
+    picture = Image.fromarray(values.astype(np.float32))
+    picture.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.array(ImageOps.exif_transpose(picture), dtype)
+
+
+def _orientation(dataset: Any, path: Path) -> int:
+    """Return a picture's EXIF orientation. A raster that is placed on the ground has no other."""
+    if dataset.crs or not dataset.transform.is_identity:
+        return 1
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path) as picture,
+        ):
+            return picture.getexif().get(ExifTags.Base.Orientation, 1)
+    except OSError:  # Most raster formats are not pictures.
+        return 1
+
+
+def _vertical_unit(dataset: Any, path: Path) -> float:
+    """Return the metres of height in a unit of the band: negative if it measures depth."""
+    advice = f"State the unit of its heights, as in: rio edit-info --bidx 1 --units ft {path}"
+    tags = {key.lower(): value for key, value in (dataset.tags() | dataset.tags(1)).items()}
+    name = dataset.units[0] or tags.get("units") or tags.get("unit") or ""
+    spelling = re.sub(r"[^a-z]", "", name.lower())
+    band = next((size for each, size in _METRES.items() if re.fullmatch(each, spelling)), None)
+    if axis := dataset.crs and _vertical_axis(dataset.crs.to_dict(projjson=True)):
+        unit = axis["unit"]
+        size = 1.0 if unit == "metre" else unit["conversion_factor"]
+        if band and not math.isclose(band, size, rel_tol=1e-4):
+            raise ValueError(f"{path} has heights in {name}, but its coordinate system disagrees.")
+        return -size if axis["direction"] == "down" else size
+    if band:
+        return band
+    if spelling not in ("", "unknown", "unspecified", "none"):
+        raise ValueError(f"{path} is in {name!r}, which is no known unit of length. {advice}")
+    if dataset.crs and dataset.crs.is_projected and dataset.crs.linear_units_factor[1] != 1:
+        raise ValueError(
+            f"{path} measures the ground in {dataset.crs.linear_units}, so its heights may be in "
+            f"that or in metres. {advice}"
+        )
+    return 1.0
+
+
+def _vertical_axis(crs: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the axis of heights or depths, if a coordinate system in PROJJSON has one."""
+    crs = crs.get("source_crs", crs)
+    if "components" in crs:
+        return next(filter(None, map(_vertical_axis, crs["components"])), None)
+    axes = crs.get("coordinate_system", {}).get("axis", [])
+    return next((axis for axis in axes if axis["direction"] in ("up", "down")), None)
 
 
 def _ground_sizes(dataset: Any) -> Raster:

@@ -43,10 +43,10 @@ class WebNav(DrawnEnv[Observation, int]):
         truncated after 8 moves. ``info`` has ``is_success``.
 
     Args:
-        data_dir: A folder of UTF-8 tables, which may be gzipped. Each line is a page's name, a tab
-            and a value; ``#`` starts a comment. ``links.tsv`` holds linked pages, ``texts.tsv`` or
-            ``article_leads.tsv`` texts, and the optional ``categories.tsv`` paths such as
-            ``Science.Physics``. By default, the site is synthetic.
+        data_dir: A folder of CSV, TSV or Parquet tables, whose headers are optional: ``links``
+            (source, target), ``texts`` or ``article_leads`` (page, text), and perhaps
+            ``categories`` (page, a path such as ``Science.Physics``). By default, the site is
+            synthetic.
         embedder: ``module:callable``, from a list of texts to an array of vectors. By default,
             latent semantic analysis.
         pages: The size of the synthetic site.

@@ -1,40 +1,54 @@
-"""A site from tab-separated files, such as Wikispeedia's (West and Leskovec, 2012)."""
+"""A site from tables, such as Wikispeedia's (West and Leskovec, 2012)."""
 
+import collections
 import functools
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 
 from nodeq_envs.planning.web.embedding import embed
 from nodeq_envs.planning.web.site import Site, flags
+from nodeq_envs.tables import plain_name, read_chunks
 
-_MAX_CHARACTERS = 2**30
+_MAX_BYTES = 2**30
 _QUERY_SENTENCES, _QUERIES_PER_PAGE = 4, 4
-_TABLES = {
-    "links": ("links",),
-    "texts": ("texts", "article_leads"),
-    "categories": ("categories",),
-}
+_STEMS = (("links",), ("texts", "article_leads"), ("categories",))
+_SUFFIXES = (".tsv", ".tsv.gz", ".csv", ".csv.gz", ".parquet")
+# The names that a header may give each column.
+_PAGE = ("page", "name", "title", "article", "url")
+_SOURCE = ("source", "from", "src", "linksource", *_PAGE)
+_TARGET = ("target", "to", "dst", "destination", "linktarget", "link")
+_TEXT = ("text", "body", "content", "lead", "abstract", "summary", "description")
+_CATEGORY = ("category", "subject", "topic")
+
+
+class _Row(NamedTuple):
+    page: str
+    value: str
+    line: int
 
 
 def read_site(folder: Path, embedder: str | None) -> Site:
     """Read the files that `WebNav` describes. Copies of a task share the result."""
-    paths = [_find(folder.absolute(), stems) for stems in _TABLES.values()]
+    paths = [_find(folder.absolute(), stems) for stems in _STEMS]
     links, texts, categories = paths
     if links is None or texts is None:
-        raise ValueError(f"{folder / ('texts.tsv' if links else 'links.tsv')} does not exist.")
+        missing = folder / ("texts.tsv" if links else "links.tsv")
+        raise ValueError(f"{missing} does not exist, nor a .csv or .parquet file of that name.")
     versions = tuple(path.stat().st_mtime_ns for path in paths if path)
     return _read(links, texts, categories, embedder, versions)
 
 
 def _find(folder: Path, stems: tuple[str, ...]) -> Path | None:
-    paths = (folder / f"{stem}{suffix}" for stem in stems for suffix in (".tsv", ".tsv.gz"))
-    return next((path for path in paths if path.is_file()), None)
+    files = {path.name.lower(): path for path in sorted(folder.glob("*")) if path.is_file()}
+    names = (stem + suffix for stem in stems for suffix in _SUFFIXES)
+    return next((files[name] for name in names if name in files), None)
 
 
 @functools.lru_cache(maxsize=2)
@@ -45,14 +59,8 @@ def _read(
     embedder: str | None,
     _versions: tuple[int, ...],
 ) -> Site:
-    pairs = [(source, _name(target)) for source, target in _rows(links_file, "a linked page")]
-    texts: dict[str, str] = {}
-    for name, text in _rows(texts_file, "its text", is_prose=True):
-        texts[name] = f"{texts.get(name, '')} {text}".strip()
-    linked = {name for pair in pairs for name in pair}
-    if not linked & texts.keys():
-        raise ValueError(f"{texts_file} names none of the pages of {links_file}.")
-    names = sorted(linked | texts.keys())
+    pairs, texts = _links_and_texts(links_file, texts_file)
+    names = sorted({name for pair in pairs for name in pair} | texts.keys())
     index = {name: place for place, name in enumerate(names)}
 
     parts = [_split(name, texts.get(name, "")) for name in names]
@@ -85,41 +93,73 @@ def _split(name: str, text: str) -> tuple[str, list[str]]:
     return " ".join([name, *sentences[:half]]), list(filter(None, queries))
 
 
+def _links_and_texts(
+    links_file: Path, texts_file: Path
+) -> tuple[list[tuple[str, str]], dict[str, str]]:
+    pairs = [(row.page, _name(row.value)) for row in _rows(links_file, _SOURCE, _TARGET)]
+    rows = list(_rows(texts_file, _PAGE, _TEXT))
+    # A header in unknown words was read as a row. Unlike a row, it names no known page.
+    named = {_loosely(name) for pair in pairs[1:] for name in pair}
+    is_label = re.fullmatch(r"[\w ()/-]{0,30}", rows[0].value)
+    if is_label and _loosely(rows[0].page) not in named:
+        del rows[0]
+    named |= {_loosely(row.page) for row in rows}
+    if named.isdisjoint(map(_loosely, pairs[0])):
+        del pairs[0]
+
+    texts: dict[str, str] = {}
+    for page, text, _ in rows:
+        texts[page] = f"{texts.get(page, '')} {plain_name(text)}".strip()
+    spelt = _speller(texts)
+    pairs = [(spelt(source), spelt(target)) for source, target in pairs]
+    for side, column in enumerate(("source", "target")):
+        if texts.keys().isdisjoint(pair[side] for pair in pairs):
+            raise ValueError(
+                f"{texts_file} names none of the {column} pages of {links_file}. If the columns "
+                "are in another order, head them page and text, and source and target."
+            )
+    return pairs, texts
+
+
 def _memberships(path: Path, index: dict[str, int]) -> Iterator[tuple[str, int]]:
-    for name, category in _rows(path, "a category"):
-        levels = category.removeprefix("subject.").split(".")
-        if name in index:
-            yield from ((".".join(levels[:depth]), index[name]) for depth in (1, 2))
+    spelt = _speller(index)
+    rows = [row._replace(page=spelt(row.page)) for row in _rows(path, _PAGE, _CATEGORY)]
+    if strays := [row for row in rows if row.page not in index]:
+        fault = (
+            f"{path}, line {strays[0].line}: the site has no page {strays[0].page!r}. "
+            f"{len(strays):,} of the {len(rows):,} rows match no page"
+        )
+        if len(strays) == len(rows):
+            raise ValueError(f"{fault}.")
+        warnings.warn(f"{fault}, and are left out.", stacklevel=1)
+    for page, category, _ in rows:
+        levels = plain_name(category).removeprefix("subject.").split(".")
+        if page in index:
+            yield from ((".".join(levels[:depth]), index[page]) for depth in (1, 2))
+
+
+def _speller(pages: Iterable[str]) -> Callable[[str], str]:
+    """Return a function that mends a name's case or width, if just one of `pages` can be meant."""
+    spellings = collections.defaultdict(list)
+    for page in pages:
+        spellings[_loosely(page)].append(page)
+    only = {key: each[0] for key, each in spellings.items() if len(each) == 1}
+    return lambda name: only.get(_loosely(name), name)
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _name(text: str) -> str:
-    return unquote(text).replace("_", " ")
+    return plain_name(unquote(text).replace("_", " "))
 
 
-def _field(text: str) -> str:
-    """Undo a spreadsheet's quoting. A CSV reader would let prose's own quotes swallow lines."""
-    quoted = re.fullmatch(r'"((?:[^"]|"")*+)"', text := text.strip())
-    return quoted[1].replace('""', '"') if quoted else text
-
-
-def _rows(path: Path, second: str, is_prose: bool = False) -> Iterator[tuple[str, str]]:
-    """Yield the page's name and the second column of each line that is not blank or a comment."""
-    opener = gzip.open if path.suffix == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read(_MAX_CHARACTERS + 1)
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise ValueError(f"Cannot read {path} as UTF-8 text: {error}.") from None
-    if len(text) > _MAX_CHARACTERS:
-        raise ValueError(f"{path} is larger than the limit of 1 GB.")
-    is_empty = True
-    for number, line in enumerate(text.split("\n"), start=1):
-        if not line.strip() or line.startswith("#"):
-            continue
-        name, tab, rest = line.partition("\t")
-        name, rest, is_empty = _field(name), _field(rest), False
-        if not (name and tab and (is_prose or (rest and "\t" not in rest))):
-            raise ValueError(f"{path}, line {number}: expected a page's name, a tab and {second}.")
-        yield _name(name), rest
-    if is_empty:
-        raise ValueError(f"{path} is empty.")
+def _rows(path: Path, page: tuple[str, ...], value: tuple[str, ...]) -> Iterator[_Row]:
+    size = 0
+    for chunk in read_chunks(path, [page, value], plain=True):
+        size += chunk.cells.nbytes
+        if max(size, path.stat().st_size) > _MAX_BYTES:
+            raise ValueError(f"{path} is larger than the limit of 1 GB.")
+        values = chunk.texts(value[0], optional=value is _TEXT)
+        yield from map(_Row, map(_name, chunk.texts(page[0])), values, chunk.lines.tolist())
