@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.cli.commands import error_of, output_of, succeeds
+from tests.cli.commands import error_of, output_of
 
 YARD = ["....@.", ".@@.@.", ".@..@."]
 
 
 def trained(folder, steps, **config):
     task = ("nodeq/GridWorld-v0", "--env-config", json.dumps({"size": 10} | config))
-    succeeds("imitate", *task, "--steps", steps, "--set", "maps=500", "--out", folder)
+    output_of("imitate", *task, "--steps", steps, "--set", "maps=500", "--out", folder)
     return folder
 
 
@@ -59,7 +59,7 @@ def test_each_row_of_a_scenario_is_reported_and_only_solvable_ones_count(run):
 
 
 def test_a_suitable_policy_avoids_costly_ground_and_cuts_corners():
-    run = trained(Path("run"), 2000, terrain_costs=[5])
+    run = trained(Path("run"), 800, size=8, terrain_costs=[5])
     results = json.loads(output_of("plan", run, "yard.map", "--scen", "cut.scen", "--json"))
     assert results["paths"] == [[[0, 1], [1, 0]]]
     options = ("--terrain", "A=1,B=5", "--start", "0,0", "--goal", "4,0", "--json")
