@@ -35,21 +35,24 @@ class _Single(gym.ActionWrapper):
 class _Team:
     def __init__(self, env: Any, bins: int) -> None:
         super().__init__(env)
-        self._actions = grid_actions(env.action_space(env.possible_agents[0]), bins)
-        self._space = gym.spaces.Discrete(len(self._actions))
+        agents = env.possible_agents
+        self._actions = {agent: grid_actions(env.action_space(agent), bins) for agent in agents}
+        self._spaces = {agent: gym.spaces.Discrete(len(self._actions[agent])) for agent in agents}
 
     def action_space(self, agent: str) -> gym.Space:
-        return self._space
+        return self._spaces[agent]
 
 
 class _Parallel(_Team, BaseParallelWrapper):
     def step(self, actions: dict[str, int]) -> Any:
-        return self.env.step({agent: self._actions[index] for agent, index in actions.items()})
+        return self.env.step(
+            {agent: self._actions[agent][index] for agent, index in actions.items()}
+        )
 
 
 class _TurnBased(_Team, BaseWrapper):
     def step(self, action: int | None) -> None:
-        self.env.step(None if action is None else self._actions[action])
+        self.env.step(None if action is None else self._actions[self.agent_selection][action])
 
 
 def binned(task: str, bins: int, **env_config: Any) -> Any:

@@ -15,6 +15,8 @@ __all__ = ["MULTI_AGENT_ENVS", "make"]
 MULTI_AGENT_ENVS = {
     "nodeq/DelayConsensus-v0": "nodeq_envs.delay.consensus:DelayConsensus",
     "nodeq/TimedRendezvous-v0": "nodeq_envs.delay.rendezvous:TimedRendezvous",
+    "nodeq/PowerDispatch-v0": "nodeq_envs.parametrized.dispatch:PowerDispatch",
+    "nodeq/TrafficSignals-v0": "nodeq_envs.traffic.env:TrafficSignals",
 }
 
 
@@ -54,6 +56,7 @@ _register("Sliding-v0", "parametrized.moving:Sliding")
 _register("CatchPoint-v0", "parametrized.point_mass:CatchPoint", horizon=25)
 _register("HardMove-v0", "parametrized.point_mass:HardMove", horizon=30)
 _register("Precision-v0", "parametrized.precision:Precision")
+_register("EdgeOffloading-v0", "parametrized.offloading:EdgeOffloading")
 _register("GridWorld-v0", "planning.gridworld:GridWorld")
 _register("MarsRover-v0", "planning.mars.env:MarsRover")
 _register("Navigation-v0", "planning.continuous.particle:Navigation")

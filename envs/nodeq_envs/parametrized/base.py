@@ -68,7 +68,7 @@ class ParametrizedEnv(DrawnEnv[Observation, Action], ABC):
         render_mode: str | None,
     ) -> None:
         super().__init__(render_mode)
-        self.observation_space = _box(observation_bounds)
+        self.observation_space = box(observation_bounds)
         self.action_space = action_space(parameter_bounds)
         self._parameter_bounds = parameter_bounds
         self._last_decision: tuple[int, list[float], Outcome] | None = None
@@ -170,7 +170,8 @@ def read_action(
     return choice, parameters
 
 
-def _box(bounds: Sequence[Interval]) -> spaces.Box:
+def box(bounds: Sequence[Interval]) -> spaces.Box:
+    """Return the float32 Box with one entry for each range."""
     low, high = np.array(bounds, dtype=np.float32).reshape(-1, 2).T
     return spaces.Box(low, high, dtype=np.float32)
 
@@ -178,6 +179,6 @@ def _box(bounds: Sequence[Interval]) -> spaces.Box:
 def action_space(parameter_bounds: Sequence[tuple[Interval, ...]]) -> spaces.Space[Any]:
     """Return the space of a choice, and of one Box for each choice."""
     # Copying a Box is far quicker than building one, which matters with a thousand choices.
-    templates = {bounds: _box(bounds) for bounds in set(parameter_bounds)}
+    templates = {bounds: box(bounds) for bounds in set(parameter_bounds)}
     boxes = [copy.copy(templates[bounds]) for bounds in parameter_bounds]
     return spaces.Tuple((spaces.Discrete(len(boxes)), spaces.Tuple(boxes)))

@@ -13,9 +13,7 @@ from nodeq_envs.delay.consensus import optimum, rules
 from nodeq_envs.delay.consensus.dynamics import Round, play_round
 from nodeq_envs.delay.consensus.graphs import build_graph
 from nodeq_envs.delay.consensus.rendering import draw_round
-from nodeq_envs.delay.task import Observation, TeamTask
-
-Infos = dict[str, dict[str, Any]]
+from nodeq_envs.team import Infos, Observation, Outcomes, TeamTask, identical_agents
 
 
 class DelayConsensus(TeamTask, ParallelEnv):
@@ -82,15 +80,12 @@ class DelayConsensus(TeamTask, ParallelEnv):
         render_mode: str | None = None,
     ) -> None:
         self._graph = build_graph(graph, num_agents)
-        super().__init__(
-            num_agents=self._graph.num_agents,
-            observation_space=spaces.Box(
-                np.array([rules.MIN_STIFFNESS, 0], np.float32),
-                np.array([rules.MAX_STIFFNESS, 1], np.float32),
-            ),
-            actions=rules.ACTIONS,
-            render_mode=render_mode,
+        observations = spaces.Box(
+            np.array([rules.MIN_STIFFNESS, 0], np.float32),
+            np.array([rules.MAX_STIFFNESS, 1], np.float32),
         )
+        team = identical_agents(self._graph.num_agents, observations, rules.ACTIONS.new_space())
+        super().__init__(team, render_mode)
         self.last_round: Round | None = None
         self._rounds_played = 0
 
@@ -128,9 +123,7 @@ class DelayConsensus(TeamTask, ParallelEnv):
         self.last_round = None
         return self._observations(), {agent: {} for agent in self.agents}
 
-    def step(
-        self, actions: dict[str, Action]
-    ) -> tuple[dict[str, Observation], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+    def step(self, actions: dict[str, Action]) -> Outcomes:
         self._require_episode()
         team = self.possible_agents
         gains, delays = np.empty(len(team)), np.empty(len(team))

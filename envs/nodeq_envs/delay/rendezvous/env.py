@@ -10,7 +10,7 @@ from nodeq_envs.delay.actions import Action
 from nodeq_envs.delay.rendezvous import optimum, rules
 from nodeq_envs.delay.rendezvous.journey import Journey, Leg
 from nodeq_envs.delay.rendezvous.rendering import draw_journeys
-from nodeq_envs.delay.task import Observation, TeamTask
+from nodeq_envs.team import Observation, TeamTask, identical_agents
 
 _PARTNERS = {"agent_0": "agent_1", "agent_1": "agent_0"}
 
@@ -75,12 +75,10 @@ class TimedRendezvous(TeamTask, AECEnv):
     }
 
     def __init__(self, *, render_mode: str | None = None) -> None:
-        super().__init__(
-            num_agents=len(_PARTNERS),
-            observation_space=rules.observation_space(),
-            actions=rules.ACTIONS,
-            render_mode=render_mode,
+        team = identical_agents(
+            len(_PARTNERS), rules.observation_space(), rules.ACTIONS.new_space()
         )
+        super().__init__(team, render_mode)
         self.time = 0.0
         self.journeys: dict[str, Journey] = {}
 

@@ -1,6 +1,7 @@
-"""What the Parallel and the AEC task have in common."""
+"""What the PettingZoo tasks have in common."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,33 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from nodeq_envs.canvas import Frame
-from nodeq_envs.delay.actions import DelayActions
 
 Observation = NDArray[np.float32]
+Infos = dict[str, dict[str, Any]]
+#: What a Parallel task's `step` returns.
+Outcomes = tuple[dict[str, Observation], dict[str, float], dict[str, bool], dict[str, bool], Infos]
+
+
+def identical_agents(
+    count: int, observations: spaces.Space, actions: spaces.Space
+) -> dict[str, tuple[spaces.Space, spaces.Space]]:
+    """Returns a copy of the spaces for each agent, so that they can be seeded apart."""
+    return {f"agent_{index}": copy.deepcopy((observations, actions)) for index in range(count)}
 
 
 class TeamTask:
-    """Names, spaces, seeding and render mode of a team of identical agents."""
+    """Names, spaces, seeding and render mode of a team.
+
+    Args:
+        agent_spaces: Each agent's observation space and action space.
+        render_mode: None, or one of the task's `render_modes`.
+    """
 
     metadata: dict[str, Any]
 
     def __init__(
         self,
-        *,
-        num_agents: int,
-        observation_space: spaces.Box,
-        actions: DelayActions,
+        agent_spaces: Mapping[str, tuple[spaces.Space, spaces.Space]],
         render_mode: str | None,
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
@@ -32,14 +44,10 @@ class TeamTask:
                 f"not {render_mode!r}."
             )
         self.render_mode = render_mode
-        self.possible_agents = [f"agent_{index}" for index in range(num_agents)]
+        self.possible_agents = list(agent_spaces)
         self.agents: list[str] = []
-        self.observation_spaces: dict[str, spaces.Space] = {
-            agent: copy.deepcopy(observation_space) for agent in self.possible_agents
-        }
-        self.action_spaces: dict[str, spaces.Space] = {
-            agent: actions.new_space() for agent in self.possible_agents
-        }
+        self.observation_spaces = {agent: pair[0] for agent, pair in agent_spaces.items()}
+        self.action_spaces = {agent: pair[1] for agent, pair in agent_spaces.items()}
         self.np_random = np.random.default_rng()
 
     def observation_space(self, agent: str) -> spaces.Space:

@@ -1,0 +1,1 @@
+"""Traffic-signal controllers on four real maps: `python -m benchmarks.traffic --help`."""

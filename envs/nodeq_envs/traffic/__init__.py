@@ -1,0 +1,1 @@
+"""Traffic signals on any road network that SUMO simulates. It needs the `traffic` extra."""
