@@ -10,21 +10,38 @@ from ray.rllib.algorithms.dqn.default_dqn_rl_module import (
     QF_PREDS,
     QF_TARGET_NEXT_PREDS,
 )
+from ray.rllib.connectors.learner import AddNextObservationsFromEpisodesToTrainBatch
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.apis import (
+    QNetAPI,
+    SelfSupervisedLossAPI,
+    TargetNetworkAPI,
+    ValueFunctionAPI,
+)
 from ray.rllib.core.rl_module.torch import TorchRLModule
-from torch import Tensor
+from torch import Tensor, nn
 
 from rllib_nodeq.algorithms.nodeq.options import interpolate
 from rllib_nodeq.nn.vin import GridTask, PlannerOptions, SharedPlans, build_planner
 from rllib_nodeq.nn.vin.critic import Critic
 
+# Collisions soon become too rare to learn from, so a move that is never tried counts a little too.
+_WEIGHT_OF_UNTRIED = 0.008
 
-class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
+
+def with_next_observations(*spaces: Any) -> AddNextObservationsFromEpisodesToTrainBatch:
+    """Return the learner connector that `VINModule` needs under PPO."""
+    return AddNextObservationsFromEpisodesToTrainBatch(*spaces)
+
+
+class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI, SelfSupervisedLossAPI):
     """A `Planner` and a `Critic`, for stock PPO and DQN.
 
     `model_config` takes the fields of `PlannerOptions`. Rows of a batch that share a map and a
     goal share one plan, and an env runner keeps its plans until it gets new weights.
+
+    The planner also learns which moves are impossible, from what came of the agent's own. That
+    takes next observations, so give PPO's config `learner_connector=with_next_observations`.
     """
 
     def setup(self) -> None:
@@ -79,6 +96,34 @@ class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
         q, next_q = self.compute_q_values(both)[QF_PREDS].chunk(2)
         target = self.forward_target({Columns.OBS: following})[QF_PREDS]
         return {QF_PREDS: q, QF_NEXT_PREDS: next_q, QF_TARGET_NEXT_PREDS: target}
+
+    def compute_self_supervised_loss(
+        self, *, learner: Any, batch: dict[str, Any], **arguments: Any
+    ) -> Tensor:
+        """Return the algorithm's own loss, plus that of predicting which moves fail.
+
+        Rewards only make a wall costly, and it is then crossed once the detour is long enough.
+        """
+        loss = learner.compute_loss_for_module(batch=batch, **arguments)
+        if self.planner.learns_availability and Columns.NEXT_OBS in batch:
+            return loss + self._availability_loss(batch)
+        return loss
+
+    def _availability_loss(self, batch: dict[str, Any]) -> Tensor:
+        """A move fails if it leaves the agent in place, or ends the episode short of the goal."""
+        now, reached = batch[Columns.OBS], batch[Columns.NEXT_OBS]["position"]
+        is_lost = batch[Columns.TERMINATEDS].bool() & (reached != now["goal"]).any(dim=1)
+        worked = (reached != now["position"]).any(dim=1) & ~is_lost
+        plans = SharedPlans(lambda maps, _: self.planner.available(maps), keep=False)
+        logits = plans.scores(self.planner, now)
+        tried = batch[Columns.ACTIONS][:, None] == torch.arange(
+            logits.shape[1], device=logits.device
+        )
+        # PPO ends each episode with a row that holds no move.
+        is_real = batch.get(Columns.LOSS_MASK, torch.ones_like(worked))
+        weights = torch.where(tried, 1.0, _WEIGHT_OF_UNTRIED) * is_real[:, None]
+        possible = (tried & worked[:, None]).to(logits)
+        return nn.functional.binary_cross_entropy_with_logits(logits, possible, weights)
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
         """Return the [N] values of the batch's states."""

@@ -14,7 +14,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from rllib_nodeq.algorithms import runtime
 from rllib_nodeq.algorithms.vin.experiment import PlanningConfig, PlanningOptions, PlanningRun
-from rllib_nodeq.algorithms.vin.module import VINModule
+from rllib_nodeq.algorithms.vin.module import VINModule, with_next_observations
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.options import refuse_unknown
 from rllib_nodeq.planning.domains import domain_of
@@ -95,7 +95,8 @@ def _create(name: str, arguments: Mapping[str, Any]) -> Any:
 
 def _ppo(options: ReinforcementOptions) -> PPOConfig:
     learners = max(1, options.num_learners)
-    return PPOConfig().training(
+    config = PPOConfig().learners(learner_connector=with_next_observations)
+    return config.training(
         train_batch_size_per_learner=1024 // learners,
         minibatch_size=256 // learners,
         num_epochs=2,

@@ -73,6 +73,8 @@ class Planner(Imitator):
     cells_per_map: int | None = None
     #: Whether to score equally good moves equally, or to settle for any of them.
     splits_ties = True
+    #: Whether the model has `available`.
+    learns_availability = False
 
     task: GridTask
 
@@ -83,6 +85,10 @@ class Planner(Imitator):
     def plan(self, maps: Tensor, goals: Tensor) -> Tensor:
         """Like `survey`, for greedy acting."""
         return self.survey(maps, goals)
+
+    def available(self, maps: Tensor) -> Tensor:
+        """[M, C, H, W] maps -> [M, A, H, W] log-odds that each move is possible."""
+        raise NotImplementedError
 
     def attend(self, surveys: Tensor, queries: Tensor) -> Tensor:
         """[M, F, H, W] surveys and [N, 3] (map, row, column) -> [N, A] scores."""

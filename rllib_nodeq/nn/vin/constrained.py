@@ -33,6 +33,8 @@ class ConstrainedVIN(Planner):
             expert who knows the obstacles passes close to them, which an unsure agent should not.
     """
 
+    learns_availability = True
+
     def __init__(self, task: GridTask, hidden: int = 8, steps: int = 8, caution: float = 1) -> None:
         super().__init__(task)
         self.steps, self.caution = steps, caution
@@ -44,6 +46,9 @@ class ConstrainedVIN(Planner):
     def costs(self, maps: Tensor) -> Tensor:
         """[M, C, H, W] maps -> [M, A, H, W] positive costs."""
         return self.log_cost(maps).clamp(-5, 10).exp()
+
+    def available(self, maps: Tensor) -> Tensor:
+        return self.availability(maps)
 
     def offsets(self) -> Tensor:
         """Return each action's most likely [A, 2] change of row and column."""

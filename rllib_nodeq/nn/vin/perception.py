@@ -46,6 +46,7 @@ class Perceiving(Planner):
         self.eyes = eyes(task, _FEATURES)
         self.planner = build(GridTask(_FEATURES, task.moves, task.shape))
         self.cells_per_map = self.planner.cells_per_map
+        self.learns_availability = self.planner.learns_availability
         # Moves that tie for the expert differ in risk for an agent that is unsure what it sees.
         self.planner.splits_ties = False
 
@@ -54,6 +55,9 @@ class Perceiving(Planner):
 
     def plan(self, maps: Tensor, goals: Tensor) -> Tensor:
         return self.planner.plan(self.eyes(maps), goals)
+
+    def available(self, maps: Tensor) -> Tensor:
+        return self.planner.available(self.eyes(maps))
 
     def attend(self, surveys: Tensor, queries: Tensor) -> Tensor:
         return self.planner.attend(surveys, queries)
