@@ -51,7 +51,7 @@ def plan_figure(
 def _map(policy: PlanningPolicy, seen: Observations) -> Figure:
     """The map, the learned reward and value, and the path, side by side."""
     layers, goal = torch.tensor(seen[0]["map"]).float(), torch.tensor(seen[0]["goal"])
-    path = np.array([each["position"] for each in seen])
+    path = np.array([each["position"][:2] for each in seen])
     learned = policy.planner.explain(layers[None], goal[None].round().long())
     scale = getattr(policy.planner.task, "scale", 1)
     rows, columns = (side // scale for side in layers.shape[1:])

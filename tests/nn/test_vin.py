@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import pad
 
 from nodeq_envs.planning.grid import OFFSETS
 from rllib_nodeq import NodeQError
@@ -58,8 +59,8 @@ def test_sweeping_only_changed_cells_equals_the_plain_iteration(seed, height, wi
     stop[[0, 1], 0, *goals.T] = prize
     kernels = torch.cat([point_kernels(OFFSETS), torch.zeros(1, 3, 3)]).double()
     plain = iterate(torch.cat([-costs, stop], dim=1), kernels, height * width + 1).amax(dim=1)
-    swept = converge(costs, torch.tensor(OFFSETS), goals)
-    assert torch.equal(swept, torch.where(plain > 0, plain - prize, -torch.inf))
+    swept = converge(costs, *(pad(each, (0, 1)) for each in (torch.tensor(OFFSETS), goals)))
+    assert torch.equal(swept[:, 0], torch.where(plain > 0, plain - prize, -torch.inf))
 
 
 def test_the_papers_model_equals_its_layers_written_out():

@@ -1,6 +1,6 @@
 """A picture of a map and a path."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import ImageColor
 
 from nodeq_envs.canvas import AMBER, BLUE, GREEN, INK, PAPER, RED, Canvas, Point, faded
+from nodeq_envs.planning.grid import HEADINGS
 
 _PIXELS = 384
 
@@ -20,7 +21,7 @@ def point(position: Any, height: int) -> Point:
 def draw(
     weights: NDArray[np.float64],
     goal: Any,
-    path: Iterable[Any],
+    path: Sequence[Any],
     photograph: NDArray[np.uint8] | None = None,
     radius: float = 0.35,
 ) -> Canvas:
@@ -42,4 +43,7 @@ def draw(
     canvas.disc(point(goal, height), radius * 1.2, GREEN)
     canvas.line(points, BLUE)
     canvas.disc(points[-1], radius, BLUE)
+    for state in (goal, path[-1]) if len(goal) > 2 else ():
+        nose = np.add(state[:2], np.multiply(radius, HEADINGS[state[2]]))
+        canvas.line([point(state, height), point(nose, height)], INK)
     return canvas

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,29 +14,47 @@ Cell = tuple[int, int]
 #: The moves N, S, E, W, NE, NW, SE and SW, as changes of row and column.
 OFFSETS = ((-1, 0), (1, 0), (0, 1), (0, -1), (-1, 1), (-1, -1), (1, 1), (1, -1))
 MOVE_NAMES = ("N", "S", "E", "W", "NE", "NW", "SE", "SW")
+#: A cell or, for a differential drive, (row, column, heading).
+State = tuple[int, ...]
+#: The headings N, E, S and W, as the changes of row and column of a move forward.
+HEADINGS = ((-1, 0), (0, 1), (1, 0), (0, -1))
+DRIVE_NAMES = ("forward", "left", "right")
 MAX_CELLS = 2048 * 2048
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The first ``moves`` of ``OFFSETS``, and whether a diagonal may pass a blocked cell."""
+    """The first ``moves`` of ``OFFSETS``, and whether a diagonal may pass a blocked cell.
+
+    Three moves are those of a differential drive: forward, a quarter turn left, and one right.
+    """
 
     moves: int = 8
     corner_cutting: bool = True
 
     def __post_init__(self) -> None:
-        if self.moves not in (4, 8):
-            raise ValueError(f"moves must be 4 or 8, not {self.moves!r}.")
-        if self.moves == 4:  # Without diagonals, the two corner rules are one.
+        if self.moves not in (3, 4, 8):
+            raise ValueError(f"moves must be 3, 4 or 8, not {self.moves!r}.")
+        if self.moves < 8:  # Without diagonals, the two corner rules are one.
             object.__setattr__(self, "corner_cutting", False)
 
+    @property
+    def headings(self) -> int:
+        """How many states a cell has."""
+        return len(HEADINGS) if self.moves == len(DRIVE_NAMES) else 1
+
     def __str__(self) -> str:
+        if self.headings > 1:
+            return "a differential drive"
         corners = f" {'with' if self.corner_cutting else 'without'} corner cutting"
         return f"{self.moves} moves{corners if self.moves == 8 else ''}"
 
 
 class Grid:
     """A map under some rules. A move costs its length times the weight of the cell it enters.
+
+    A turn costs as much as a straight move into the same cell. With headings, the arrays of
+    states below have them as one more axis, after W.
 
     Args:
         weights: [H, W] positive numbers, infinite where a cell is blocked.
@@ -47,8 +66,11 @@ class Grid:
 
     def __init__(self, weights: NDArray[np.float64], rules: Rules) -> None:
         self.weights, self.rules, self.blocked = weights, rules, np.isinf(weights)
-        lengths = np.hypot(*np.transpose(OFFSETS[: rules.moves]))
-        self.costs = self._neighbours(weights) * lengths[:, None, None]
+        if rules.headings > 1:
+            self.costs = self._neighbours(np.dstack([weights] * rules.headings))
+        else:
+            lengths = np.hypot(*np.transpose(OFFSETS[: rules.moves]))
+            self.costs = self._neighbours(weights) * lengths[:, None, None]
         self.costs[:, self.blocked] = np.inf
         if rules.moves == 8 and not rules.corner_cutting:
             illegal = np.isinf(self.costs)
@@ -61,10 +83,11 @@ class Grid:
         """Return the grid whose free cells all have weight 1."""
         return cls(np.where(blocked, np.inf, 1.0), rules)
 
-    def distances(self, goal: Cell) -> NDArray[np.float64]:
+    def distances(self, goal: State) -> NDArray[np.float64]:
         """Return the [H, W] least costs to ``goal``, by SciPy's Dijkstra."""
-        index = np.ravel_multi_index(goal, self.blocked.shape)
-        return csgraph.dijkstra(self._reversed_graph, indices=index).reshape(self.blocked.shape)
+        shape = self.costs.shape[1:]
+        index = np.ravel_multi_index(goal, shape)
+        return csgraph.dijkstra(self._reversed_graph, indices=index).reshape(shape)
 
     def optimal_moves(self, distances: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Return [moves, H, W] flags of every move that lies on a least-cost path."""
@@ -73,33 +96,39 @@ class Grid:
 
     @functools.cached_property
     def _reversed_graph(self) -> csr_array:
-        moves, cells = np.nonzero(np.isfinite(self.costs).reshape(self.rules.moves, -1))
-        strides = np.array(OFFSETS) @ (self.blocked.shape[1], 1)
-        edges = ((cells + strides[moves]).astype(np.int32), cells.astype(np.int32))
-        costs = self.costs.reshape(self.rules.moves, -1)[moves, cells]
-        return csr_array((costs, edges), shape=(self.blocked.size,) * 2)
+        legal, shape = np.isfinite(self.costs), self.costs.shape
+        states = np.arange(legal[0].size, dtype=np.int32).reshape(shape[1:])
+        edges = (self._neighbours(states, 0)[legal], np.broadcast_to(states, shape)[legal])
+        return csr_array((self.costs[legal], edges), shape=(states.size,) * 2)
 
-    def _neighbours(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """[H, W] -> [moves, H, W] values where each move ends; infinite off the map."""
-        height, width = values.shape
-        padded = np.full((height + 2, width + 2), np.inf)
+    def _neighbours(self, values: NDArray[Any], outside: float = np.inf) -> NDArray[Any]:
+        """[H, W] -> [moves, H, W] values where each move ends; ``outside`` off the map."""
+        height, width, *headings = values.shape
+        padded = np.full((height + 2, width + 2, *headings), outside, values.dtype)
         padded[1:-1, 1:-1] = values
-        return np.array(
-            [
-                padded[1 + down : 1 + down + height, 1 + right : 1 + right + width]
-                for down, right in OFFSETS[: self.rules.moves]
-            ]
-        )
+        result = np.empty((self.rules.moves, *values.shape), values.dtype)
+        for move, *heading in np.ndindex(self.rules.moves, *headings):
+            row, column, *turned = moved((1, 1, *heading), move)
+            reached = padded[row : row + height, column : column + width, *turned]
+            result[move, :, :, *heading] = reached
+        return result
 
 
-def moved(cell: Cell, move: int) -> Cell:
-    """Return where ``move`` leads from ``cell``."""
-    return cell[0] + OFFSETS[move][0], cell[1] + OFFSETS[move][1]
+def moved[S: State](state: S, move: int) -> S:
+    """Return where ``move`` leads from a cell, or from a differential drive's state."""
+    row, column, *heading = state
+    if not heading:
+        down, right = OFFSETS[move]
+    elif move == 0:
+        down, right = HEADINGS[heading[0]]
+    else:
+        down, right, heading = 0, 0, [(heading[0] + (-1 if move == 1 else 1)) % len(HEADINGS)]
+    return cast(S, (row + down, column + right, *heading))
 
 
-def expert_path(optimal: NDArray[np.bool_], start: Cell) -> list[Cell]:
+def expert_path[S: State](optimal: NDArray[np.bool_], start: S) -> list[S]:
     """Follow the first of each cell's [moves, H, W] optimal moves, from ``start`` to the goal."""
     path = [start]
-    while any(flags := optimal[:, path[-1][0], path[-1][1]].tolist()):
+    while any(flags := optimal[:, *path[-1]].tolist()):
         path.append(moved(path[-1], flags.index(True)))
     return path

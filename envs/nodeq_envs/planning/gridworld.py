@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nodeq_envs.arguments import checked_integer, checked_option, checked_positive
 from nodeq_envs.planning import files, layouts
-from nodeq_envs.planning.grid import MAX_CELLS, Cell
+from nodeq_envs.planning.grid import MAX_CELLS, State
 from nodeq_envs.planning.walk import GridWalk, Observation, Scene
 
 _TEST_SHARE = 4  # One map in this many belongs to the test split.
@@ -28,6 +28,10 @@ class GridWorld(GridWalk):
         0 to 7 for N, S, E, W, NE, NW, SE, SW; the first four if ``moves`` is 4. A move costs its
         length times the cost of the ground that it enters, which is 1 on plain ground.
 
+        With 3 ``moves``, 0 to 2 are forward, a quarter turn left and one right. A turn costs what
+        the ground does. ``goal`` and ``position`` then end in a heading, 0 to 3 for N, E, S, W,
+        and the agent must arrive with the goal's.
+
     Reward:
         +1 at the goal, -1 for an illegal move, and otherwise -0.01 times the move's cost.
 
@@ -42,7 +46,7 @@ class GridWorld(GridWalk):
     Args:
         size: A side, or (rows, columns), from 5 up, counting the ring of wall.
         corner_cutting: Whether a diagonal move may pass a blocked cell.
-        moves: 4 or 8.
+        moves: 4 or 8; or 3, for a differential drive.
         layout: ``"obstacles"``, the paper's generator, or ``"maze"``.
         map_file: A Moving AI ``.map`` or an occupancy image, to use instead of a layout. The
             splits then differ in their goals.
@@ -77,6 +81,7 @@ class GridWorld(GridWalk):
         super().__init__(picture, shape, moves, corner_cutting, split, curriculum, render_mode)
 
     def _draw_scene(self) -> Scene | None:
+        goal: State
         if self._walls is None:
             blocked, goal = self._layout(self.np_random, self._shape)
             identity = blocked.tobytes()
@@ -90,14 +95,14 @@ class GridWorld(GridWalk):
         costly = ((ground == kind) & ~blocked for kind in range(1, kinds))
         return self._scene_of(np.array([blocked, *costly], np.uint8), goal)
 
-    def _scene_of(self, layers: NDArray[np.uint8], goal: Cell) -> Scene:
+    def _scene_of(self, layers: NDArray[np.uint8], goal: State) -> Scene:
         weights = 1 + np.tensordot(self._weights[1:] - 1, layers[1:], axes=1)
         return Scene(layers, np.where(layers[0], np.inf, weights), goal)
 
-    def _adopt(self, start: Observation) -> Cell:
+    def _adopt(self, start: Observation) -> State:
         if start not in self.observation_space:
             raise ValueError(f"The start must be a member of {self.observation_space}.")
-        goal, position = ((int(start[k][0]), int(start[k][1])) for k in ("goal", "position"))
+        goal, position = (tuple(map(int, start[k])) for k in ("goal", "position"))
         self._enter(self._scene_of(np.array(start["map"], np.uint8), goal))
         if not 0 < self.distances[position] < math.inf:
             raise ValueError(f"No moves lead from the position {position} to the goal {goal}.")

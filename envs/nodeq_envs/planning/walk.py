@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nodeq_envs.arguments import checked_flag, checked_integer, checked_option
 from nodeq_envs.canvas import DrawnEnv, Frame
 from nodeq_envs.planning.drawing import draw
-from nodeq_envs.planning.grid import Cell, Grid, Rules, expert_path, moved
+from nodeq_envs.planning.grid import Grid, Rules, State, expert_path, moved
 
 Observation = dict[str, NDArray[Any]]
 
@@ -24,7 +24,7 @@ class Scene(NamedTuple):
 
     picture: NDArray[np.uint8]
     weights: NDArray[np.float64]
-    goal: Cell
+    goal: State
 
 
 class GridWalk(DrawnEnv[Observation, int]):
@@ -59,13 +59,14 @@ class GridWalk(DrawnEnv[Observation, int]):
         super().__init__(render_mode)
         self._shape = shape
         self.rules = Rules(
-            checked_integer("moves", moves, 4, 8), checked_flag("corner_cutting", corner_cutting)
+            checked_integer("moves", moves, 3, 8), checked_flag("corner_cutting", corner_cutting)
         )
         self._is_test = checked_option("split", split, ("train", "test")) == "test"
         self._first_level = 1.0 if checked_flag("curriculum", curriculum) else math.inf
         self._level = self._first_level
-        cell = spaces.Box(0, np.array(shape) - 1, dtype=np.int64)
-        self.observation_space = spaces.Dict(map=picture, goal=cell, position=cell)
+        sides = shape if self.rules.headings == 1 else (*shape, self.rules.headings)
+        state = spaces.Box(0, np.array(sides) - 1, dtype=np.int64)
+        self.observation_space = spaces.Dict(map=picture, goal=state, position=state)
         self.action_space = spaces.Discrete(self.rules.moves)
 
     def reset(
@@ -79,7 +80,7 @@ class GridWalk(DrawnEnv[Observation, int]):
         start = self._draw_start() if fixed is None else self._adopt(fixed)
         self.optimal_moves = self.grid.optimal_moves(self.distances)
         self.expert_path = expert_path(self.optimal_moves, start)
-        self._path: list[Cell] = [start]
+        self._path: list[State] = [start]
         self._cost = 0.0
         return self._observe(), {}
 
@@ -105,7 +106,7 @@ class GridWalk(DrawnEnv[Observation, int]):
         """Return a random scene of our split, or None to be asked again."""
         raise NotImplementedError
 
-    def _adopt(self, start: Observation) -> Cell:
+    def _adopt(self, start: Observation) -> State:
         """Set up the scene of an observation, and return its position."""
         raise ValueError("This task takes no start: an observation does not show its obstacles.")
 
@@ -113,11 +114,14 @@ class GridWalk(DrawnEnv[Observation, int]):
         self.scene, self.grid = scene, Grid(scene.weights, self.rules)
         self.distances = self.grid.distances(scene.goal)
 
-    def _draw_start(self) -> Cell:
+    def _draw_start(self) -> State:
         """Draw a scene, and a start in it that suits the curriculum's level."""
         for _ in range(_MAX_DRAWS):
             if (scene := self._draw_scene()) is None:
                 continue
+            if self.rules.headings > 1:
+                heading = int(self.np_random.integers(self.rules.headings))
+                scene = scene._replace(goal=(*scene.goal, heading))
             self._enter(scene)
             distances = np.where(self.distances > 0, self.distances, np.inf)
             if math.isfinite(nearest := distances.min()):
@@ -127,8 +131,9 @@ class GridWalk(DrawnEnv[Observation, int]):
             f"Too few problems of size {self._shape} exist to split. Use a larger map."
         )
 
-    def _random_cell(self, allowed: NDArray[np.bool_]) -> Cell:
-        return divmod(int(self.np_random.choice(np.flatnonzero(allowed))), allowed.shape[1])
+    def _random_cell(self, allowed: NDArray[np.bool_]) -> State:
+        index = self.np_random.choice(np.flatnonzero(allowed))
+        return tuple(map(int, np.unravel_index(index, allowed.shape)))
 
     def _observe(self) -> Observation:
         cells = {"goal": np.array(self.scene.goal), "position": np.array(self._path[-1])}

@@ -8,8 +8,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from nodeq_envs.planning.grid import Rules, State
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.spaces.observations import PLANNING_KEYS, has_planning_keys
+
+_STATES_AND_MOVES = [((size,), spaces.Discrete(n)) for size, n in ((2, 4), (2, 8), (3, 3))]
 
 
 class GridTask(NamedTuple):
@@ -24,14 +27,19 @@ class GridTask(NamedTuple):
     scale: int = 1
     brightest: float = 1.0
 
+    @property
+    def headings(self) -> int:
+        """D, the states that a cell has. Planes of moves are then [A * D, H, W], move by move."""
+        return Rules(self.moves).headings
+
     @classmethod
     def of(cls, observation_space: spaces.Space, action_space: spaces.Space) -> "GridTask":
         """Read the sizes off an environment's spaces."""
         if has_planning_keys(observation_space):
             parts: Any = observation_space
             picture, goal, position = (tuple(parts[key].shape or ()) for key in PLANNING_KEYS)
-            has_moves = action_space in (spaces.Discrete(4), spaces.Discrete(8))
-            if len(picture) == 3 and goal == position == (2,) and has_moves:
+            fits = (goal, action_space) in _STATES_AND_MOVES
+            if len(picture) == 3 and goal == position and fits:
                 scale = _pixels_per_cell(picture[1:], parts["position"])
                 highest = np.max(getattr(parts["map"], "high", 1)) if scale > 1 else 1
                 shape = (picture[1] // scale, picture[2] // scale)
@@ -39,14 +47,15 @@ class GridTask(NamedTuple):
                 return cls(picture[0], spaces.flatdim(action_space), shape, scale, brightest)
         raise NodeQError(
             "A planning model needs a Dict observation of map [C, H, W], goal [2] and position "
-            "[2], and Discrete(4) or Discrete(8) moves, as nodeq/GridWorld-v0 has."
+            "[2], and Discrete(4) or Discrete(8) moves, as nodeq/GridWorld-v0 has. With a "
+            "heading, goal and position are [3], and the moves Discrete(3)."
         )
 
 
 def _pixels_per_cell(pixels: tuple[int, ...], position: Any) -> int:
     """Compare a picture's sides with the number of values that a position can take."""
     cells = position.nvec if isinstance(position, spaces.MultiDiscrete) else position.high + 1
-    down, across = np.divide(pixels, cells)
+    down, across = np.divide(pixels, cells[:2])
     return int(down) if down == across >= 1 and down % 1 == 0 else 1
 
 
@@ -67,7 +76,10 @@ class Imitator(nn.Module):
 
 
 class Planner(Imitator):
-    """Scores the A moves in any cell of a map. Their softmax is the policy."""
+    """Scores the A moves in any cell of a map. Their softmax is the policy.
+
+    If states have a heading, it is one more column of goals and queries.
+    """
 
     #: How many cells of a map to supervise at a time; None for all, where they cost nothing more.
     cells_per_map: int | None = None
@@ -92,14 +104,16 @@ class Planner(Imitator):
 
     def attend(self, surveys: Tensor, queries: Tensor) -> Tensor:
         """[M, F, H, W] surveys and [N, 3] (map, row, column) -> [N, A] scores."""
-        index, row, column = queries.unbind(dim=1)
+        index, row, column, *heading = queries.unbind(dim=1)
+        if heading:
+            return surveys.unflatten(1, (-1, self.task.headings))[index, :, *heading, row, column]
         return surveys[index, :, row, column]
 
     def forward(self, maps: Tensor, goals: Tensor, queries: Tensor) -> Tensor:
         """Return the [N, A] scores of `queries`, surveying each map once."""
         return self.attend(self.survey(maps, goals), queries)
 
-    def compass(self, survey: Tensor) -> Callable[[tuple[int, int]], int]:
+    def compass(self, survey: Tensor) -> Callable[[State], int]:
         """Return a function from a (row, column) of one map's survey to its best move."""
         return torch.inference_mode()(
             lambda cell: int(self.attend(survey, torch.tensor([[0, *cell]])).argmax())
@@ -113,7 +127,7 @@ class Planner(Imitator):
             least = keys.topk(min(self.cells_per_map, keys.shape[1])).values[:, -1:]
             supervised &= (keys >= least).view_as(supervised)
         problems = (batch["maps"].float(), batch["goals"].long())
-        shown = batch["moves"].movedim(1, 3)[supervised]
+        shown = batch["moves"].movedim(1, -1)[supervised]
         return self.imitation_loss(*problems, supervised.nonzero(), shown)
 
     def imitation_loss(self, maps: Tensor, goals: Tensor, queries: Tensor, shown: Tensor) -> Tensor:

@@ -7,46 +7,49 @@ from torch import Tensor
 from nodeq_envs.jit import compiled
 
 
-def converge(costs: Tensor, offsets: Tensor, goals: Tensor) -> Tensor:
-    """Return the [M, H, W] values that `iterate` tends to in a deterministic MDP.
+def converge(costs: Tensor, outcomes: Tensor, goals: Tensor, planes: int = 1) -> Tensor:
+    """Return the [M, D, H, W] values that `iterate` tends to in a deterministic MDP.
 
     Values start at minus infinity and only rise, so the order of the backups does not change the
     result. They stay there wherever the goal is out of reach.
 
     Args:
         costs: [M, A, H, W] above 0, and infinite for an action that is not available.
-        offsets: [A, 2] the change of row and column that each action makes.
-        goals: [M, 2] absorbing cells, whose value is 0.
+        outcomes: [A, 3] the change of row and column that each action makes, and its new plane.
+        goals: [M, 3] the row, column and plane of absorbing states, whose value is 0.
+        planes: D. Action a is taken from plane a % D.
     """
     # Cell-major, since a backup reads all the actions of a cell.
-    arrays = (each.detach().cpu().numpy() for each in (costs.movedim(1, 3), offsets, goals))
-    return torch.from_numpy(_sweep(*map(np.ascontiguousarray, arrays))).to(costs.device)
+    arrays = (each.detach().cpu().numpy() for each in (costs.movedim(1, 3), outcomes, goals))
+    values = _sweep(*map(np.ascontiguousarray, arrays), planes)
+    return torch.from_numpy(values).to(costs.device)
 
 
 @compiled(nogil=True)
-def _sweep(costs: np.ndarray, offsets: np.ndarray, goals: np.ndarray) -> np.ndarray:
+def _sweep(costs: np.ndarray, outcomes: np.ndarray, goals: np.ndarray, planes: int) -> np.ndarray:
     maps, height, width, actions = costs.shape
-    values = np.full((maps, height, width), -np.inf, costs.dtype)
-    is_pending = np.zeros((height, width), np.bool_)
-    changed, changing = np.empty((2, height * width, 2), np.int32)
+    values = np.full((maps, planes, height, width), -np.inf, costs.dtype)
+    is_pending, origins = np.zeros((planes, height, width), np.bool_), np.arange(actions) % planes
+    changed, changing = np.empty((2, planes * height * width, 3), np.int32)
     for index in range(maps):
         value, cost = values[index], costs[index]
-        value[goals[index, 0], goals[index, 1]] = 0
+        value[goals[index, 2], goals[index, 0], goals[index, 1]] = 0
         changed[0], count = goals[index], 1
         while count:
             next_count = 0
             for entry in range(count):
-                row, column = changed[entry, 0], changed[entry, 1]
-                is_pending[row, column] = False
+                row, column, plane = changed[entry, 0], changed[entry, 1], changed[entry, 2]
+                is_pending[plane, row, column], reached = False, value[plane, row, column]
                 for action in range(actions):
-                    r, c = row - offsets[action, 0], column - offsets[action, 1]
-                    if 0 <= r < height and 0 <= c < width:
-                        q = value[row, column] - cost[r, c, action]
-                        if q > value[r, c]:
-                            value[r, c] = q
-                            if not is_pending[r, c]:
-                                is_pending[r, c] = True
+                    r, c = row - outcomes[action, 0], column - outcomes[action, 1]
+                    if outcomes[action, 2] == plane and 0 <= r < height and 0 <= c < width:
+                        p, q = origins[action], reached - cost[r, c, action]
+                        if q > value[p, r, c]:
+                            value[p, r, c] = q
+                            if not is_pending[p, r, c]:
+                                is_pending[p, r, c] = True
                                 changing[next_count, 0], changing[next_count, 1] = r, c
+                                changing[next_count, 2] = p
                                 next_count += 1
             changed, changing, count = changing, changed, next_count
     return values

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -43,6 +43,7 @@ class PlannerOptions(Options):
     steps: int | None = Field(None, ge=1, le=10_000)
     levels: int | None = Field(None, ge=1, le=12)
     caution: float | None = Field(None, ge=1, le=20)
+    kernels: Literal["moves", "random"] | None = None
 
 
 def build_planner(task: GridTask | ControlTask | GraphTask, options: PlannerOptions) -> Any:
@@ -53,5 +54,7 @@ def build_planner(task: GridTask | ControlTask | GraphTask, options: PlannerOpti
     model, sizes = models[options.model], options.model_dump(exclude={"model"}, exclude_none=True)
     for name in sizes.keys() - inspect.signature(model).parameters:
         raise NodeQError(f"The model {options.model} has no setting {name!r}.")
+    if isinstance(task, GridTask) and task.headings > 1 and options.model != "vin":
+        raise NodeQError(f"The model {options.model} knows no headings. Use vin.")
     build = functools.partial(model, **sizes)
     return Perceiving(task, build) if isinstance(task, GridTask) and task.scale > 1 else build(task)

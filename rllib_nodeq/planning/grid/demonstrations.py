@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nodeq_envs.planning.grid import MOVE_NAMES, Grid, Rules
+from nodeq_envs.planning.grid import DRIVE_NAMES, MOVE_NAMES, Grid, Rules
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.vin import GridTask
 from rllib_nodeq.planning.archives import read_archive, require_shape
@@ -20,16 +20,17 @@ def from_file(path: Path, env: Any) -> Demonstrations:
     if not steps:
         raise NodeQError(f"{path} holds no demonstrated move.")
     cells = tuple(side // task.scale for side in maps.shape[2:])
+    states = cells if task.headings == 1 else (*cells, task.headings)
     goals, index, positions, actions = (
         _indices(f"{path}: {name}", arrays[name], shape, limit)
         for name, shape, limit in (
-            ("goals", (len(maps), 2), cells),
+            ("goals", (len(maps), len(states)), states),
             ("map_index", (steps,), len(maps)),
-            ("positions", (steps, 2), cells),
+            ("positions", (steps, len(states)), states),
             ("actions", (steps,), task.moves),
         )
     )
-    flags = np.zeros((len(maps), task.moves, *cells), bool)
+    flags = np.zeros((len(maps), task.moves, *states), bool)
     flags[index, actions, *positions.T] = True
     used, rules = np.unique(index), getattr(env.unwrapped, "rules", None)
     if rules and task.scale == 1:  # A finer picture does not say where its walls are.
@@ -41,11 +42,12 @@ def from_file(path: Path, env: Any) -> Demonstrations:
 def _check(
     place: str, blocked: np.ndarray, goal: np.ndarray, moves: np.ndarray, rules: Rules
 ) -> None:
-    if blocked[*goal]:
+    if blocked[*goal[:2]]:
         raise NodeQError(f"{place}: the goal is on a wall, where maps are not 0.")
-    for move, row, column in np.argwhere(moves & np.isinf(Grid.of(blocked, rules).costs))[:1]:
+    names = MOVE_NAMES if rules.headings == 1 else DRIVE_NAMES
+    for move, row, column, *_ in np.argwhere(moves & np.isinf(Grid.of(blocked, rules).costs))[:1]:
         raise NodeQError(
-            f"{place}: move {MOVE_NAMES[move]} from row {row}, column {column} is illegal under "
+            f"{place}: move {names[move]} from row {row}, column {column} is illegal under "
             f"the environment's rules ({rules})."
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from nodeq_envs.planning.grid import Cell, Rules
+from nodeq_envs.planning.grid import Rules, State
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.vin import GridTask, SharedPlans
 from rllib_nodeq.planning.policy import PlanningPolicy, check_maps, stack
@@ -18,6 +18,15 @@ def rules_of(env: Any) -> Rules:
     """Return an environment's `rules`. One that states none allows corner cutting."""
     moves = GridTask.of(env.observation_space, env.action_space).moves
     return getattr(env.unwrapped, "rules", Rules(moves))
+
+
+def _without_heading(states: torch.Tensor, headings: int) -> torch.Tensor:
+    if states.shape[1:] != (3,) or not set(states[:, 2].tolist()) <= set(range(headings)):
+        raise NodeQError(
+            "The policy was trained for a differential drive. A goal or a position must be a "
+            "(row, column, heading), with headings 0 to 3 for N, E, S, W."
+        )
+    return states[:, :2]
 
 
 class GridPolicy(PlanningPolicy):
@@ -31,16 +40,17 @@ class GridPolicy(PlanningPolicy):
 
     def _checked(self, observations: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         batch, sizes = stack(observations, PLANNING_KEYS), self.planner.task
-        check_maps(
-            batch["map"], sizes.channels, batch["goal"], batch["position"], scale=sizes.scale
-        )
+        cells = [batch["goal"], batch["position"]]
+        if sizes.headings > 1:
+            cells = [_without_heading(states, sizes.headings) for states in cells]
+        check_maps(batch["map"], sizes.channels, *cells, scale=sizes.scale)
         return batch
 
     def _act(self, observations: Sequence[Mapping[str, Any]]) -> list[int]:
         return self._plans.scores(self.planner, self._checked(observations)).argmax(dim=1).tolist()
 
     @torch.inference_mode()
-    def moves(self, layers: np.ndarray, goal: Cell) -> Callable[[Cell], int]:
+    def moves(self, layers: np.ndarray, goal: State) -> Callable[[State], int]:
         """Plan a [C, H, W] map, and return a function from a cell to its best move."""
         batch = self._checked([{"map": layers, "goal": goal, "position": goal}])
         return self.planner.compass(self._plans.surveys(batch["map"], batch["goal"].long())[0])
