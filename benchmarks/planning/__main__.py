@@ -5,7 +5,7 @@ Sections on published data read the folder that NODEQ_REFERENCE_DATA names.
 
 import torch
 
-from benchmarks.planning import domains, quality
+from benchmarks.planning import domains, pictures, quality
 from benchmarks.tables import print_sections
 
 torch.set_num_threads(1)
@@ -16,7 +16,10 @@ print_sections(
         "movingai": quality.movingai,
         "terrain": quality.terrain,
         "reinforcement": quality.reinforcement,
-        "mars": domains.mars,
+        "drive": quality.drive,
+        "kernels": quality.kernels,
+        "mars": pictures.mars,
+        "drawings": pictures.drawings,
         "control": domains.control,
         "web": domains.web,
         "robot": lambda: domains.robot("VINEncoder"),

@@ -1,24 +1,22 @@
 """The paper's other domains and the robot, each beside its reactive baseline."""
 
 import tempfile
-import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 
-from benchmarks.planning import classifier
-from benchmarks.planning.quality import SEEDS, reference, trained
+from benchmarks.planning.quality import FINAL_SEED, SEEDS, reference, trained
 from benchmarks.tables import Rows
 from rllib_nodeq import ImitationConfig, evaluate
 from tuned_examples import parametrized_navigation_nodeq as robot_example
 
-_EPISODES, _FINAL_SEED = 1000, 2000
+_EPISODES = 1000
 
 
-def _row(model: str, runs: list[tuple[dict[str, Any], float]], **measures: str) -> dict[str, str]:
+def table_row(
+    model: str, runs: list[tuple[dict[str, Any], float]], **measures: str
+) -> dict[str, str]:
     reports, seconds = zip(*runs, strict=True)
     scores = {
         title.replace("_", " "): " / ".join(f"{report[key]:.3f}" for report in reports)
@@ -32,38 +30,8 @@ def _imitated(env: str, arguments: Mapping[str, Any], models: list[str], **measu
         config, runs = ImitationConfig().environment(env, arguments).set(model=model), []
         for seed in SEEDS:
             policy, seconds = trained(config.set(seed=seed))
-            runs.append((evaluate(policy, _EPISODES, _FINAL_SEED + seed), seconds))
-        yield _row(f"`{model}`", runs, **measures)
-
-
-def write_mola(path: Path) -> None:
-    """Write MOLA's global grid between 60 degrees north and south as a GeoTIFF."""
-    heights = np.fromfile(reference("mars_mola") / "megt90n000cb.img", ">i2").reshape(720, 1440)
-    place = {
-        "crs": "+proj=longlat +R=3396000",
-        "transform": rasterio.Affine(0.25, 0, 0, 0, -0.25, 60),
-    }
-    with rasterio.open(path, "w", "GTiff", 1440, 480, 1, dtype="int16", **place) as raster:
-        raster.write(heights[120:600].astype(np.int16), 1)
-
-
-def mars() -> Rows:
-    with tempfile.TemporaryDirectory() as folder:
-        write_mola(Path(folder, "mola.tif"))
-        # At 15 km a pixel hardly any slope reaches 10 degrees.
-        arguments = {"elevation": f"{folder}/mola.tif", "quantile": 0.8}
-        yield from _imitated(
-            "nodeq/MarsRover-v0", arguments, ["vin", "cnn"], Success="success_rate"
-        )
-        config, runs = ImitationConfig().environment("nodeq/MarsRover-v0", arguments), []
-        for seed in SEEDS:
-            started = time.process_time()
-            network = classifier.train_classifier(config.set(seed=seed))
-            seconds = time.process_time() - started
-            rates = classifier.success_rates(network, arguments, _EPISODES, _FINAL_SEED + seed)
-            runs.append((rates, seconds))
-    yield _row("Classifier, then shortest path", runs, Success="threshold")
-    yield _row("Classifier, then path of least risk", runs, Success="risk")
+            runs.append((evaluate(policy, _EPISODES, FINAL_SEED + seed), seconds))
+        yield table_row(f"`{model}`", runs, **measures)
 
 
 def control() -> Rows:
@@ -89,8 +57,8 @@ def robot(encoder: str) -> Rows:
             config = robot_example.config.copy().set(seed=seed, encoder=f"rllib_nodeq:{encoder}")
             policy, seconds = trained(config.set(encoder_config=arguments))
         reports = {
-            str(size): evaluate(policy, _EPISODES, _FINAL_SEED + seed, env_config={"size": size})
+            str(size): evaluate(policy, _EPISODES, FINAL_SEED + seed, env_config={"size": size})
             for size in (16, 32)
         }
         runs.append(({k: v["success_rate"] for k, v in reports.items()}, teaching + seconds))
-    yield _row(f"`{encoder}`", runs, Success_at_16="16", Success_at_32="32")
+    yield table_row(f"`{encoder}`", runs, Success_at_16="16", Success_at_32="32")

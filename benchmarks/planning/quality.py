@@ -17,7 +17,8 @@ from nodeq_envs.planning.gridworld import GridWorld
 from rllib_nodeq import ImitationConfig, PlanningPolicy, ReinforcementConfig, evaluate
 from rllib_nodeq.planning.grid.routes import find_routes
 
-SEEDS = range(3)
+SEEDS, FINAL_SEED = range(3), 2000
+_LARGE_EPISODES = 200
 _PAPER_HIERARCHICAL_STEPS = {8: 4, 16: 10, 28: 16}
 # Success in percent, from Tamar et al. (2016).
 _PAPER = {
@@ -133,15 +134,50 @@ def terrain() -> Rows:
         yield {"Trained": label, "Size": size} | _columns(scored)
 
 
+def _successes(policies: Iterable[PlanningPolicy], **env_config: Any) -> str:
+    """Return each policy's success in percent, on episodes of its own."""
+    episodes = _LARGE_EPISODES if env_config else 1000
+    reports = (
+        evaluate(policy, episodes, FINAL_SEED + seed, env_config=env_config)
+        for seed, policy in enumerate(policies)
+    )
+    return " / ".join(f"{100 * report['success_rate']:.1f}" for report in reports)
+
+
+def _before_and_after(config: Any) -> dict[str, str]:
+    """Score `config` untrained, trained, and on mazes larger than it ever saw."""
+    run = config.set(seed=0).build_algo()
+    untrained = run.greedy_policy()
+    run.stop()
+    policies, seconds = zip(*(trained(config.set(seed=seed)) for seed in SEEDS), strict=True)
+    return {
+        "Untrained, %": _successes([untrained]),
+        "Success, %": _successes(policies),
+        "64 x 64 mazes, %": _successes(policies, size=64, layout="maze"),
+        "Training, s": f"{np.mean(seconds):.0f}",
+    }
+
+
 def reinforcement() -> Rows:
-    for algorithm, size, steps in (("ppo", 8, 60_000), ("ppo", 16, 60_000), ("dqn", 8, 15_000)):
-        config = ReinforcementConfig().environment(env_config={"size": size, "moves": 4})
-        runs = []
-        for seed in SEEDS:
-            policy, seconds = trained(config.set(algorithm=algorithm, total_steps=steps, seed=seed))
-            runs.append((evaluate(policy, seed=2000 + seed), seconds))
-        untrained = config.build_algo()
-        before = evaluate(untrained.greedy_policy(), seed=2000)["success_rate"]
-        untrained.stop()
-        row = {"Algorithm": algorithm.upper(), "Size": size, "Steps": f"{steps:,}"}
-        yield row | {"Untrained, %": f"{100 * before:.1f}"} | _columns(runs)
+    for algorithm, size, moves, steps in (
+        ("ppo", 8, 4, 60_000),
+        ("ppo", 16, 4, 60_000),
+        ("ppo", 16, 8, 60_000),
+        ("dqn", 16, 4, 15_000),
+    ):
+        config = ReinforcementConfig().environment(env_config={"size": size, "moves": moves})
+        row = {"Algorithm": algorithm.upper(), "Size": size, "Moves": moves, "Steps": f"{steps:,}"}
+        yield row | _before_and_after(config.set(algorithm=algorithm, total_steps=steps))
+
+
+def drive() -> Rows:
+    arguments = {"size": 15, "moves": 3, "layout": "maze"}
+    yield _before_and_after(ImitationConfig().environment(env_config=arguments))
+
+
+def kernels() -> Rows:
+    for name, config in (
+        ("Imitation", ImitationConfig()),
+        ("PPO, 4 moves", ReinforcementConfig().environment(env_config={"moves": 4})),
+    ):
+        yield {"Training": name} | _before_and_after(config.set(kernels="random"))

@@ -48,11 +48,25 @@ def plan(
     """Find paths on a map with a trained planning model."""
     if (start is None, goal is None) != (scen is not None,) * 2:
         raise NodeQError("Give either --scen, or both --start and --goal.")
-    from nodeq_envs.planning.files import MapError, load_map
+    from nodeq_envs.planning.files import MapError, load_map, load_photograph
     from nodeq_envs.planning.files.scenarios import DIALECTS, Problem, Scenario, read_scenario
 
+    with heavy_imports():
+        from rllib_nodeq.cli import display
+        from rllib_nodeq.planning.grid import routes
+        from rllib_nodeq.planning.grid.policy import GridPolicy
+
+    policy = load(folder, settings)
+    if not isinstance(policy, GridPolicy):
+        raise NodeQError(f"{folder} holds no grid planner. Train one with `nodeq imitate`.")
+    sizes = policy.planner.task
+    if sizes.scale > 1 and (scen or radius or terrain):
+        raise NodeQError("The policy reads pictures, so it takes no --scen, --radius or --terrain.")
     try:
-        drawn = load_map(map_file, _costs(terrain), resolution)
+        if sizes.scale > 1:
+            drawn = load_photograph(map_file, sizes.channels, sizes.scale, resolution)
+        else:
+            drawn = load_map(map_file, _costs(terrain), resolution)
         if metres:
             drawn.require_frame()
         world = drawn.for_radius(radius) if radius else drawn
@@ -70,14 +84,6 @@ def plan(
         source = "a robot with a radius"
         problems = [problem._replace(length=None) for problem in problems]
 
-    with heavy_imports():
-        from rllib_nodeq.cli import display
-        from rllib_nodeq.planning.grid import routes
-        from rllib_nodeq.planning.grid.policy import GridPolicy
-
-    policy = load(folder, settings)
-    if not isinstance(policy, GridPolicy):
-        raise NodeQError(f"{folder} holds no grid planner. Train one with `nodeq imitate`.")
     routes.require_training(policy, world, rules, source)
     for note in (*world.notes, *scenario.notes):
         display.note(note)
@@ -108,7 +114,7 @@ def _free_cell(option: str, text: str, drawn: "Map", world: "Map", metres: bool)
     """Return the cell that an option names. `world` is the `drawn` map, as the robot meets it."""
     try:
         x, y = map(float if metres else int, text.split(","))
-        cell = drawn.cell_at(x, y) if metres else (int(y), int(x))
+        cell = drawn.cell_at(x, y) if metres else (int(y) // drawn.scale, int(x) // drawn.scale)
     except (ValueError, OverflowError):
         example = "1.5,-2" if metres else "3,4, or metres with --metres"
         raise NodeQError(f"{option} takes X,Y, such as {example}, not {text!r}.") from None
@@ -119,7 +125,7 @@ def _free_cell(option: str, text: str, drawn: "Map", world: "Map", metres: bool)
 
 def _fault(cell: "Cell", drawn: "Map", world: "Map") -> str | None:
     if cell not in drawn:
-        return "outside the {1} x {0} map".format(*drawn.weights.shape)
+        return "outside the {1} x {0} map".format(*(n * drawn.scale for n in drawn.weights.shape))
     if drawn.blocked[cell]:
         return "on a wall"
     return "too near a wall or the map's edge for the radius" if world.blocked[cell] else None

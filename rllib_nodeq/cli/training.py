@@ -46,7 +46,8 @@ def imitate(
     resume: args.Resume = False,
     model: args.Model = None,
     demonstrations: Annotated[
-        Path | None, typer.Option(help="An .npz file.  [default: the environment's expert]")
+        Path | None,
+        typer.Option(help="An .npz file, or drawn paths.  [default: the environment's expert]"),
     ] = None,
     env_config: args.EnvConfig = None,
     settings: args.Settings = None,

@@ -31,7 +31,7 @@ class Domain(NamedTuple):
         policy: Its class of policies.
         fits: Whether an environment is of this kind.
         build: An untrained model for an environment.
-        defaults: The settings of imitation, given an environment and a model's name.
+        defaults: The settings of imitation, given an environment and any model's name.
         expert: The attribute of an environment that demonstrates.
         demonstrate: One row of `Demonstrations`, from an unwrapped environment and its observation.
         read: A user's own demonstrations for an environment, if the domain has such a file.
@@ -41,7 +41,7 @@ class Domain(NamedTuple):
     policy: type[PlanningPolicy]
     fits: Callable[[Any], bool]
     build: Callable[[Any, PlannerOptions], Any]
-    defaults: Callable[[Any, str], dict[str, Any]]
+    defaults: Callable[[Any, str | None], dict[str, Any]]
     expert: str
     demonstrate: Callable[[Any, Any], Mapping[str, np.ndarray]]
     read: Callable[[Path, Any], Demonstrations] | None

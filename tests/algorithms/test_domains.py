@@ -35,7 +35,7 @@ def test_planning_on_links_beats_reacting():
 @pytest.mark.parametrize(
     ("name", "model"),
     [
-        *(("MarsRover", model) for model in ("vin", "vin-paper", "cnn")),
+        *(("MarsRover", model) for model in ("vin-pictures", "vin", "vin-paper", "cnn")),
         *(("Navigation", model) for model in ("vin", "cnn")),
         *(("WebNav", model) for model in ("vin", "vin-paper", "reactive")),
     ],

@@ -8,6 +8,7 @@ import nodeq_envs
 from nodeq_envs.planning.grid import OFFSETS
 from rllib_nodeq import ImitationConfig, NodeQError, evaluate, load_policy, train
 from tests.algorithms.helpers import FIXTURES, trained
+from tests.cli.commands import output_of
 
 SMALL = {"size": 10}
 
@@ -23,6 +24,23 @@ def test_the_vin_fails_untrained_and_then_solves_far_larger_maps_optimally():
     report = evaluate(trained(run).greedy_policy(), 20, env_config=large)
     assert (report["success_rate"], report["trajectory_difference"]) == (1, 0)
     assert report["success_low"] == pytest.approx(0.025 ** (1 / 20))
+
+
+def test_a_differential_drive_learns_to_turn_and_solves_larger_mazes(tmp_path):
+    run = imitation({"size": 9, "moves": 3, "layout": "maze"}, total_steps=2000).build_algo()
+    assert evaluate(run.greedy_policy(), 20, env_config={"size": 31})["success_rate"] < 0.3
+    policy = load_policy(trained(run).export_policy(tmp_path))
+    report = evaluate(policy, 20, env_config={"size": 31})
+    assert (report["success_rate"], report["trajectory_difference"]) == (1, 0)
+    with pytest.raises(NodeQError, match=r"\(row, column, heading\)"):
+        policy.act({"map": np.zeros((1, 5, 5)), "goal": [1, 1], "position": [2, 2]})
+    output_of("plot", tmp_path)
+
+
+def test_random_kernels_learn_where_the_moves_lead():
+    run = imitation(kernels="random").build_algo()
+    assert evaluate(run.greedy_policy(), 50)["success_rate"] < 0.3
+    assert trained(run).greedy_policy().planner.outcomes()[:, :2].tolist() == [*map(list, OFFSETS)]
 
 
 def test_the_vin_learns_what_each_kind_of_ground_costs():

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import pad
 
-from nodeq_envs.planning.grid import OFFSETS
+from nodeq_envs.planning.grid import OFFSETS, Grid, Rules, expert_path
 from rllib_nodeq import NodeQError
 from rllib_nodeq.nn.vin import GridTask, PlannerOptions, SharedPlans, build_planner, local
-from rllib_nodeq.nn.vin.convergence import converge
+from rllib_nodeq.nn.vin.convergence import converge, route_totals
 from rllib_nodeq.nn.vin.iteration import iterate, point_kernels
 from rllib_nodeq.nn.vin.models import MODELS
 
@@ -81,7 +81,10 @@ def test_the_papers_model_equals_its_layers_written_out():
 
 @pytest.mark.parametrize(
     ("model", "sizes"),
-    [*((name, {}) for name in MODELS[GridTask]), ("vin-hierarchical", {"levels": 4})],
+    [
+        *((name, {}) for name in MODELS[GridTask] if name != "vin-pictures"),
+        ("vin-hierarchical", {"levels": 4}),
+    ],
 )
 def test_shared_plans_give_each_row_its_own_scores_and_every_weight_a_gradient(model, sizes):
     planner, (maps, goals) = planner_of(model, **sizes), problems(3)
@@ -135,3 +138,31 @@ def test_the_local_network_in_bands_equals_its_layers_on_the_whole_map(seed, hei
     with mock.patch.object(local, "_CELLS_PER_BAND", 1):
         banded = local.in_bands(network, maps)
     torch.testing.assert_close(banded, torch.nn.Sequential(*network)(maps))
+
+
+@given(seeds, sides, sides)
+def test_route_totals_equal_a_walk_along_each_route(seed, height, width):
+    rng = np.random.default_rng(seed)
+    grid = Grid(rng.choice([1.0, 50], (height, width)), Rules())
+    distances = grid.distances((0, 0))
+    optimal, amounts = grid.optimal_moves(distances), rng.normal(size=(8, height, width))
+    policy, ends = torch.tensor(optimal.argmax(axis=0)[None]), torch.tensor(distances[None] == 0)
+    outcomes = pad(torch.tensor(OFFSETS), (0, 1))
+    totals = route_totals(torch.tensor(amounts)[None, None], policy, outcomes, ends)
+    for start in np.ndindex(height, width):
+        walked = sum(amounts[policy[0, *cell], *cell] for cell in expert_path(optimal, start)[:-1])
+        assert totals[0, 0, *start].item() == pytest.approx(walked)
+
+
+@given(seeds, st.sampled_from([Rules(4), Rules(8, True), Rules(8, False)]))
+def test_with_perfect_sight_the_picture_planner_is_dijkstra(seed, rules):
+    weights = np.random.default_rng(seed).choice([1, 1, 3, np.inf], (5, 6))
+    weights[2, 2] = 1
+    task = GridTask(1, rules.moves, (5, 6), 2, corner_cutting=rules.corner_cutting)
+    planner = build_planner(task, PlannerOptions(model="vin-pictures"))
+    seen = torch.tensor(weights).float()[None, None]
+    planner.see = lambda maps: (seen.nan_to_num(posinf=1), torch.where(seen.isinf(), 12.0, -50))
+    values = planner.explain(torch.zeros(1, 1, 10, 12), torch.tensor([[2, 2]]))["value"][0]
+    distances = Grid(weights, rules, symmetric=True).distances((2, 2))
+    reachable = np.isfinite(distances)
+    np.testing.assert_allclose(-values[reachable], distances[reachable], atol=1e-5)

@@ -25,7 +25,7 @@ def draw(
     photograph: NDArray[np.uint8] | None = None,
     radius: float = 0.35,
 ) -> Canvas:
-    """Draw walls dark and costly ground amber, or else walls in red over a grey `photograph`."""
+    """Draw walls dark and costly ground amber, or else walls in red over a [C, H, W] photograph."""
     height, width = weights.shape
     blocked, side = np.isinf(weights), max(height, width)
     canvas = Canvas(0j, complex(side, height), _PIXELS)
@@ -36,7 +36,7 @@ def draw(
         colours = np.where(blocked[..., None], ink, paper + tint * (amber - paper))
         canvas.raster(0j, complex(width, height), colours.astype(np.uint8))
     else:
-        canvas.raster(0j, complex(width, height), np.dstack([photograph] * 3))
+        canvas.raster(0j, complex(width, height), np.dstack([*photograph] * 3)[..., :3])
         for cell in np.argwhere(blocked):
             canvas.box(point(cell, height) - (0.5 + 0.5j), 1 + 1j, faded(RED, 0.25))
     points, radius = [point(each, height) for each in path], max(radius, side / 100)

@@ -59,18 +59,21 @@ class Grid:
     Args:
         weights: [H, W] positive numbers, infinite where a cell is blocked.
         rules: How the agent moves.
+        symmetric: Take the mean weight of the two cells that a move joins instead.
 
     Attributes:
         costs: [moves, H, W] the cost of each move from each cell, infinite if it is illegal.
     """
 
-    def __init__(self, weights: NDArray[np.float64], rules: Rules) -> None:
+    def __init__(self, weights: NDArray[np.float64], rules: Rules, symmetric: bool = False) -> None:
         self.weights, self.rules, self.blocked = weights, rules, np.isinf(weights)
         if rules.headings > 1:
             self.costs = self._neighbours(np.dstack([weights] * rules.headings))
         else:
             lengths = np.hypot(*np.transpose(OFFSETS[: rules.moves]))
-            self.costs = self._neighbours(weights) * lengths[:, None, None]
+            entered = self._neighbours(weights)
+            crossed = (entered + weights) / 2 if symmetric else entered
+            self.costs = crossed * lengths[:, None, None]
         self.costs[:, self.blocked] = np.inf
         if rules.moves == 8 and not rules.corner_cutting:
             illegal = np.isinf(self.costs)

@@ -1,7 +1,6 @@
 """The gridworld of Value Iteration Networks (Tamar et al., 2016)."""
 
 import math
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,8 +12,6 @@ from nodeq_envs.arguments import checked_integer, checked_option, checked_positi
 from nodeq_envs.planning import files, layouts
 from nodeq_envs.planning.grid import MAX_CELLS, State
 from nodeq_envs.planning.walk import GridWalk, Observation, Scene
-
-_TEST_SHARE = 4  # One map in this many belongs to the test split.
 
 
 class GridWorld(GridWalk):
@@ -88,7 +85,7 @@ class GridWorld(GridWalk):
         else:
             blocked, goal = self._walls, self._random_cell(~self._walls)
             identity = np.array(goal, np.int64).tobytes()
-        if (zlib.crc32(identity) % _TEST_SHARE == 0) != self._is_test:
+        if not self._is_in_split(identity):
             return None
         kinds = len(self._weights)
         ground = layouts.terrain(self.np_random, self._shape, kinds) if kinds > 1 else 0

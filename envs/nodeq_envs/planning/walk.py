@@ -1,6 +1,7 @@
 """Episodes on a grid, whatever makes its maps and however the agent sees them."""
 
 import math
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,15 +17,17 @@ Observation = dict[str, NDArray[Any]]
 
 _COST_OF_A_MOVE = 0.01
 _MAX_DRAWS = 2000
+_TEST_SHARE = 4  # One map in this many belongs to the test split.
 _PROMOTION, _DEMOTION = 0.5, 1.0  # The curriculum settles where two episodes in three succeed.
 
 
 class Scene(NamedTuple):
-    """What the agent sees of a map, its true [H, W] weights as `Grid` takes them, and a goal."""
+    """What the agent sees of a map, a goal, and the true costs as `Grid` takes them."""
 
     picture: NDArray[np.uint8]
     weights: NDArray[np.float64]
     goal: State
+    symmetric: bool = False
 
 
 class GridWalk(DrawnEnv[Observation, int]):
@@ -106,12 +109,15 @@ class GridWalk(DrawnEnv[Observation, int]):
         """Return a random scene of our split, or None to be asked again."""
         raise NotImplementedError
 
+    def _is_in_split(self, identity: bytes) -> bool:
+        return (zlib.crc32(identity) % _TEST_SHARE == 0) == self._is_test
+
     def _adopt(self, start: Observation) -> State:
         """Set up the scene of an observation, and return its position."""
         raise ValueError("This task takes no start: an observation does not show its obstacles.")
 
     def _enter(self, scene: Scene) -> None:
-        self.scene, self.grid = scene, Grid(scene.weights, self.rules)
+        self.scene, self.grid = scene, Grid(scene.weights, self.rules, scene.symmetric)
         self.distances = self.grid.distances(scene.goal)
 
     def _draw_start(self) -> State:

@@ -40,7 +40,7 @@ class ImitationConfig(PlanningConfig):
 
     def _defaults(self) -> dict[str, Any]:
         with contextlib.closing(self.make_env()) as env:
-            return domain_of(env).defaults(env, str(self._given.get("model", "vin")))
+            return domain_of(env).defaults(env, self._given.get("model"))
 
     def build_algo(self) -> "Imitation":
         """Gather the demonstrations, and return an untrained run."""

@@ -22,11 +22,13 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
 from rllib_nodeq.algorithms.nodeq.options import interpolate
+from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.vin import GridTask, PlannerOptions, SharedPlans, build_planner
 from rllib_nodeq.nn.vin.critic import Critic
 
 # Collisions soon become too rare to learn from, so a move that is never tried counts a little too.
-_WEIGHT_OF_UNTRIED = 0.008
+_WEIGHT_OF_UNTRIED = 0.004
+_MARGIN, _WEIGHT_OF_COMPLEXITY = 2, 1e-4
 
 
 def with_next_observations(*spaces: Any) -> AddNextObservationsFromEpisodesToTrainBatch:
@@ -49,6 +51,8 @@ class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI, Self
         settings = self.model_config or {}
         task = GridTask.of(self.observation_space, self.action_space)
         self.planner = planner = build_planner(task, PlannerOptions.among(settings))
+        if not planner.learns_from_rewards:
+            raise NodeQError("This model learns only from demonstrations: use `nodeq imitate`.")
         self.critic = Critic(task.moves)
         self._epsilon = settings.get("epsilon")  # DQN's config adds it; no other does.
         self._exploring = SharedPlans(planner.survey, keep=True)
@@ -116,14 +120,15 @@ class VINModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI, Self
         worked = (reached != now["position"]).any(dim=1) & ~is_lost
         plans = SharedPlans(lambda maps, _: self.planner.available(maps), keep=False)
         logits = plans.scores(self.planner, now)
-        tried = batch[Columns.ACTIONS][:, None] == torch.arange(
-            logits.shape[1], device=logits.device
-        )
+        tried = nn.functional.one_hot(batch[Columns.ACTIONS].long(), logits.shape[1]).bool()
         # PPO ends each episode with a row that holds no move.
         is_real = batch.get(Columns.LOSS_MASK, torch.ones_like(worked))
         weights = torch.where(tried, 1.0, _WEIGHT_OF_UNTRIED) * is_real[:, None]
-        possible = (tried & worked[:, None]).to(logits)
-        return nn.functional.binary_cross_entropy_with_logits(logits, possible, weights)
+        signs = torch.where(tried & worked[:, None], 1, -1)
+        # A hinge leaves alone what is right already, so the penalty can silence every neighbour
+        # that does not matter. The rule then holds among denser walls than training showed.
+        errors = weights * (_MARGIN - signs * logits).relu()
+        return errors.mean() + _WEIGHT_OF_COMPLEXITY * self.planner.complexity()
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
         """Return the [N] values of the batch's states."""

@@ -12,13 +12,14 @@ from nodeq_envs.planning.grid import Rules, State
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.spaces.observations import PLANNING_KEYS, has_planning_keys
 
-_STATES_AND_MOVES = [((size,), spaces.Discrete(n)) for size, n in ((2, 4), (2, 8), (3, 3))]
+_STATES_AND_MOVES = (((2,), 4), ((2,), 8), ((3,), 3))
 
 
 class GridTask(NamedTuple):
     """The sizes that a model is built for. Only the reactive ones are tied to `shape`.
 
     A cell is `scale` pixels a side. If that is more than 1, pixels range up to `brightest`.
+    Only a model whose moves are built in reads `corner_cutting`, which spaces do not show.
     """
 
     channels: int
@@ -26,6 +27,7 @@ class GridTask(NamedTuple):
     shape: tuple[int, int]
     scale: int = 1
     brightest: float = 1.0
+    corner_cutting: bool = True
 
     @property
     def headings(self) -> int:
@@ -38,7 +40,9 @@ class GridTask(NamedTuple):
         if has_planning_keys(observation_space):
             parts: Any = observation_space
             picture, goal, position = (tuple(parts[key].shape or ()) for key in PLANNING_KEYS)
-            fits = (goal, action_space) in _STATES_AND_MOVES
+            fits = any(
+                (goal, action_space) == (s, spaces.Discrete(n)) for s, n in _STATES_AND_MOVES
+            )
             if len(picture) == 3 and goal == position and fits:
                 scale = _pixels_per_cell(picture[1:], parts["position"])
                 highest = np.max(getattr(parts["map"], "high", 1)) if scale > 1 else 1
@@ -85,8 +89,10 @@ class Planner(Imitator):
     cells_per_map: int | None = None
     #: Whether to score equally good moves equally, or to settle for any of them.
     splits_ties = True
-    #: Whether the model has `available`.
+    #: Whether the model has `available` and `complexity`.
     learns_availability = False
+    #: Whether gradients pass through `survey`, as reinforcement needs.
+    learns_from_rewards = True
 
     task: GridTask
 
@@ -99,7 +105,11 @@ class Planner(Imitator):
         return self.survey(maps, goals)
 
     def available(self, maps: Tensor) -> Tensor:
-        """[M, C, H, W] maps -> [M, A, H, W] log-odds that each move is possible."""
+        """[M, C, H, W] maps -> [M, A, H, W] scores, from 0 up where a move is possible."""
+        raise NotImplementedError
+
+    def complexity(self) -> Tensor:
+        """Return how much `available` depends on the surroundings, for a penalty."""
         raise NotImplementedError
 
     def attend(self, surveys: Tensor, queries: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from nodeq_envs.planning.grid import OFFSETS, State, moved
 from rllib_nodeq.nn.vin.base import GridTask, Planner
-from rllib_nodeq.nn.vin.convergence import converge
+from rllib_nodeq.nn.vin.convergence import converge, reached
 from rllib_nodeq.nn.vin.iteration import iterate, point_kernels
 from rllib_nodeq.nn.vin.local import LocalNetwork, in_bands
 
@@ -23,8 +23,8 @@ class ConstrainedVIN(Planner):
     f_P gives each action a probability distribution over the 3 x 3 neighbours, started at its own
     offset. The goal is absorbing, and f_R does not see it. Training differentiates `steps` rounds
     of value iteration. Acting takes the most likely MDP, in which an action is available or not
-    and has one outcome, and iterates until nothing changes. With D headings, A below counts each move
-    D times, and f_P also spreads over the headings.
+    and has one outcome, and iterates until nothing changes. With D headings, A below counts each
+    move D times, and f_P also spreads over the headings.
 
     Args:
         task: The sizes.
@@ -60,6 +60,9 @@ class ConstrainedVIN(Planner):
     def available(self, maps: Tensor) -> Tensor:
         return self.availability(maps)
 
+    def complexity(self) -> Tensor:
+        return self.availability.get_parameter("2.weight").abs().sum(dim=(1, 2, 3)).mean()
+
     def outcomes(self) -> Tensor:
         """Return each action's most likely [A, 3] change of row and column, and new heading."""
         mode = self.transitions.flatten(1).argmax(dim=1)
@@ -90,13 +93,7 @@ class ConstrainedVIN(Planner):
     def plan(self, maps: Tensor, goals: Tensor) -> Tensor:
         """Return [M, A, H, W] converged Q: minus infinity for a move that leads nowhere."""
         costs, values = self._solve(maps, goals)
-        height, width = maps.shape[2:]
-        padded = nn.functional.pad(values, (1,) * 4, value=-torch.inf)
-        following = [
-            padded[:, heading, 1 + down : 1 + down + height, 1 + right : 1 + right + width]
-            for down, right, heading in self.outcomes().tolist()
-        ]
-        return torch.stack(following, dim=1).sub_(costs).mul_(self.log_sharpness.exp())
+        return reached(values, self.outcomes()).sub_(costs).mul_(self.log_sharpness.exp())
 
     def compass(self, survey: Tensor) -> Callable[[State], int]:
         """Read the scores as an array, which is far quicker along a long path."""

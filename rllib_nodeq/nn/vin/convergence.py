@@ -25,6 +25,41 @@ def converge(costs: Tensor, outcomes: Tensor, goals: Tensor, planes: int = 1) ->
     return torch.from_numpy(values).to(costs.device)
 
 
+def reached(values: Tensor, outcomes: Tensor, outside: float = -torch.inf) -> Tensor:
+    """[M, D, H, W] values -> [M, A, H, W] those where each of [A, 3] `outcomes` leads."""
+    height, width = values.shape[2:]
+    padded = torch.nn.functional.pad(values, (1,) * 4, value=outside)
+    following = [
+        padded[:, plane, 1 + down : 1 + down + height, 1 + right : 1 + right + width]
+        for down, right, plane in outcomes.tolist()
+    ]
+    return torch.stack(following, dim=1)
+
+
+def route_totals(amounts: Tensor, policy: Tensor, outcomes: Tensor, ends: Tensor) -> Tensor:
+    """Return [K, M, H, W] sums along the route from each cell. Gradients reach `amounts`.
+
+    Each round doubles the length that is summed, so even a long route takes few.
+
+    Args:
+        amounts: [K, M, A, H, W] what each action adds to each of K sums.
+        policy: [M, H, W] actions, which must stay on the map and lead to an end.
+        outcomes: [A, 3] as for `converge`.
+        ends: [M, H, W] flags of the cells where routes stop.
+    """
+    actions, goes_on = policy.flatten(1), ~ends.flatten(1)
+    strides = outcomes[:, 0] * policy.shape[2] + outcomes[:, 1]
+    following = torch.arange(actions.shape[1], device=actions.device) + strides[actions] * goes_on
+    sums = amounts.flatten(3).take_along_dim(actions[None, :, None], dim=2)[:, :, 0] * goes_on
+    for _ in range(actions.shape[1].bit_length()):
+        sums = sums + sums.gather(2, following.expand_as(sums))
+        further = following.gather(1, following)
+        if further.equal(following):
+            break
+        following = further
+    return sums.unflatten(2, policy.shape[1:])
+
+
 @compiled(nogil=True)
 def _sweep(costs: np.ndarray, outcomes: np.ndarray, goals: np.ndarray, planes: int) -> np.ndarray:
     maps, height, width, actions = costs.shape

@@ -14,6 +14,7 @@ from rllib_nodeq.nn.vin.control import Controller, ControlTask
 from rllib_nodeq.nn.vin.graph import CategoryVIN, GraphTask, LinkVIN, Reactive
 from rllib_nodeq.nn.vin.paper import PaperVIN
 from rllib_nodeq.nn.vin.perception import Perceiving
+from rllib_nodeq.nn.vin.pictures import PictureVIN
 from rllib_nodeq.nn.vin.reactive import CNN, FCN
 from rllib_nodeq.nn.vin.views import PictureView, ValueView
 from rllib_nodeq.options import Options
@@ -22,6 +23,7 @@ from rllib_nodeq.options import Options
 MODELS: dict[type, dict[str, Callable[..., Any]]] = {
     GridTask: {
         "vin": ConstrainedVIN,
+        "vin-pictures": PictureVIN,
         "vin-paper": PaperVIN,
         "vin-hierarchical": functools.partial(PaperVIN, levels=2),
         "cnn": CNN,
@@ -44,6 +46,7 @@ class PlannerOptions(Options):
     levels: int | None = Field(None, ge=1, le=12)
     caution: float | None = Field(None, ge=1, le=20)
     kernels: Literal["moves", "random"] | None = None
+    mirror: bool | None = None
 
 
 def build_planner(task: GridTask | ControlTask | GraphTask, options: PlannerOptions) -> Any:
@@ -57,4 +60,5 @@ def build_planner(task: GridTask | ControlTask | GraphTask, options: PlannerOpti
     if isinstance(task, GridTask) and task.headings > 1 and options.model != "vin":
         raise NodeQError(f"The model {options.model} knows no headings. Use vin.")
     build = functools.partial(model, **sizes)
-    return Perceiving(task, build) if isinstance(task, GridTask) and task.scale > 1 else build(task)
+    needs_eyes = isinstance(task, GridTask) and task.scale > 1 and model is not PictureVIN
+    return Perceiving(task, build) if needs_eyes else build(task)  # type: ignore[arg-type]

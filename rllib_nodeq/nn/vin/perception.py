@@ -38,6 +38,36 @@ class _Centre(nn.Module):
         return pictures * (4 / self.brightest) - 2
 
 
+class CellReader(nn.Module):
+    """[M, C, H * scale, W * scale] pictures -> [M, outputs, H, W], at first 0.
+
+    It sees which small patterns occur in a cell, and neither their places nor other cells. A
+    network that sees those learns the training ground by heart.
+    """
+
+    def __init__(self, task: GridTask, outputs: int, hidden: int = 32) -> None:
+        super().__init__()
+        stride = 2 - task.scale % 2
+        self.patterns = nn.Sequential(
+            _Centre(task.brightest),
+            nn.Conv2d(task.channels, 24, stride + 2, stride, padding=1, padding_mode="replicate"),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(24, 24, 1),
+            nn.MaxPool2d(task.scale // stride),
+            nn.ReLU(),
+            nn.Conv2d(24, hidden, 1),
+            nn.ReLU(),
+        )
+        self.blend, self.output = nn.Conv2d(hidden, hidden, 1), nn.Conv2d(hidden, outputs, 1)
+        for parameter in self.output.parameters():
+            nn.init.zeros_(parameter)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        features = self.patterns(pictures.contiguous(memory_format=torch.channels_last))
+        return 2 * self.output(features + self.blend(features).relu())
+
+
 class Perceiving(Planner):
     """Any grid model, on features of each cell's pixels. Both parts are trained together."""
 
@@ -58,6 +88,9 @@ class Perceiving(Planner):
 
     def available(self, maps: Tensor) -> Tensor:
         return self.planner.available(self.eyes(maps))
+
+    def complexity(self) -> Tensor:
+        return self.planner.complexity()
 
     def attend(self, surveys: Tensor, queries: Tensor) -> Tensor:
         return self.planner.attend(surveys, queries)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
+import torch
 
 from nodeq_envs.planning.files import Map
 from nodeq_envs.planning.files.scenarios import Problem
@@ -24,17 +25,19 @@ class Route(NamedTuple):
         status: `solved`; `failed`, if the policy missed a path; `unreachable`, if none exists;
             or, if the start or the goal is on a wall or off the map, `blocked` or `outside`.
         path: From the start to the goal, if solved.
-        length_ratio: Its cost over the least possible.
+        length_ratio: Its cost over the least possible, where true costs are known.
+        risk: On a photograph, the model's own estimate of the chance that the path is blocked.
     """
 
     status: Status
     path: list[Cell] | None = None
     length_ratio: float | None = None
+    risk: float | None = None
 
 
 def require_training(policy: GridPolicy, world: Map, rules: Sequence[Rules], source: str) -> None:
     """Raise unless the policy knows the costs of `world`, and one of the `rules` of `source`."""
-    policy.require_scale(1)
+    policy.require_scale(world.scale)
     own, known, costs = policy.task.rules, _known_costs(policy), world.terrain_costs
     if own not in rules:
         fault = f"The policy was trained for {own}, but {source} needs {rules[0]}."
@@ -59,19 +62,35 @@ def find_routes(policy: GridPolicy, world: Map, problems: Sequence[Problem]) -> 
     assert policy.task.rules is not None
     require_training(policy, world, [policy.task.rules], "the map")
     grid = Grid(world.weights, policy.task.rules)
-    layers = np.zeros((policy.planner.task.channels, *world.weights.shape), np.float32)
-    layers[0], known = world.blocked, _known_costs(policy)
-    for cost in world.terrain_costs:
-        layers[1 + known.index(cost)] = world.weights == cost
+    layers = _layers(policy, world) if world.picture is None else world.picture
 
     def route(problem: Problem) -> Route:
         if problem.start not in world or problem.goal not in world:
             return Route("outside")
         if world.blocked[problem.start] or world.blocked[problem.goal]:
             return Route("blocked")
-        return _followed(policy, layers, grid, problem)
+        found = _followed(policy, layers, grid, problem)
+        if world.picture is None or not found.path:
+            return found
+        return Route(found.status, found.path, risk=_risk(policy, layers, found.path))
 
     return [route(problem) for problem in problems]
+
+
+def _layers(policy: GridPolicy, world: Map) -> np.ndarray:
+    layers = np.zeros((policy.planner.task.channels, *world.weights.shape), np.float32)
+    layers[0], known = world.blocked, _known_costs(policy)
+    for cost in world.terrain_costs:
+        layers[1 + known.index(cost)] = world.weights == cost
+    return layers
+
+
+@torch.inference_mode()
+def _risk(policy: GridPolicy, picture: np.ndarray, path: Sequence[Cell]) -> float | None:
+    learned = policy.planner.explain(torch.tensor(picture[None]).float(), torch.tensor(path[-1:]))
+    if "risk" not in learned:
+        return None
+    return 1 - math.prod(1 - learned["risk"][0, *cell].item() for cell in path[1:])
 
 
 def _known_costs(policy: GridPolicy) -> list[float]:
@@ -102,14 +121,17 @@ def summarize_routes(routes: Sequence[Route], world: Map, metres: bool = False) 
     statuses = [route.status for route in routes]
     counts = {status: statuses.count(status) for status in get_args(Status)}
     solvable = counts["solved"] + counts["failed"]
-    point = world.centre if metres else lambda cell: cell[::-1]
+    scale = world.scale
+    point = world.centre if metres else lambda cell: [at * scale + scale // 2 for at in cell[::-1]]
+    risks = [route.risk for route in routes if route.risk is not None]
     paths = [[list(point(cell)) for cell in route.path or ()] or None for route in routes]
     return {
         "problems": len(routes),
         "success_rate": counts["solved"] / solvable if solvable else None,
         "length_ratio_mean": float(np.mean(ratios)) if ratios else None,
+        **({"risk": max(risks)} if risks else {}),
         **counts,
-        "units": "metres" if metres else "cells",
+        "units": "metres" if metres else "cells" if scale == 1 else "pixels",
         "statuses": statuses,
         "lengths": [
             path and math.fsum(itertools.starmap(math.dist, itertools.pairwise(path)))

@@ -1,6 +1,7 @@
 """Moves and the expert, against a brute-force search written from the rules alone."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -46,6 +47,29 @@ def test_distances_and_optimal_moves_match_brute_force(seed, height, width, rule
     for (move, *cell), flag in np.ndenumerate(grid.optimal_moves(distances)):
         cost = through(weights, rules, expected, tuple(cell), move)
         assert flag == (math.isfinite(cost) and math.isclose(cost, expected[*cell]))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 5), st.integers(1, 5), st.integers(0, 3))
+def test_a_differential_drives_distances_match_brute_force(seed, height, width, heading):
+    weights = np.random.default_rng(seed).choice([1, 1, 3, np.inf], (height, width))
+    weights[0, 0], goal = 1, (0, 0, heading)
+    expected = defaultdict(lambda: math.inf, {goal: 0})
+    states = [s for s in np.ndindex(height, width, 4) if s != goal and weights[s[:2]] < np.inf]
+
+    def options(row, column, facing):
+        ahead = [(row - 1, column), (row, column + 1), (row + 1, column), (row, column - 1)][facing]
+        ends = [(*ahead, facing), (row, column, (facing - 1) % 4), (row, column, (facing + 1) % 4)]
+        return [expected[end] + (expected[end] < math.inf and weights[end[:2]]) for end in ends]
+
+    for _ in states:
+        expected |= {state: min(options(*state)) for state in states}
+    grid = Grid(weights, Rules(3))
+    distances = grid.distances(goal)
+    optimal = grid.optimal_moves(distances)
+    for state in states:
+        assert distances[state] == expected[state]
+        best = [cost == expected[state] < math.inf for cost in options(*state)]
+        assert optimal[:, *state].tolist() == best
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def at_a_corner(**arguments):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{}, {"size": [7, 21], "moves": 4, "layout": "maze"}, {"terrain_costs": [2, 5]}],
+    [{}, {"size": [7, 21], "moves": 4, "layout": "maze"}, {"terrain_costs": [2, 5]}, {"moves": 3}],
     ids=str,
 )
 def test_it_passes_the_checker_and_its_expert_pays_the_least_cost(arguments):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nodeq_envs.planning.files import images, movingai, ros
 from nodeq_envs.planning.files.maps import Frame, Map, MapError
 
-__all__ = ["Map", "MapError", "load_map", "read_map"]
+__all__ = ["Map", "MapError", "load_map", "load_photograph", "read_map"]
 
 
 def load_map(
@@ -40,9 +40,30 @@ def load_map(
         return found
     if found.frame:
         raise MapError(f"{description} states the map's resolution, so give no other.")
+    return dataclasses.replace(found, frame=Frame(_checked(resolution)))
+
+
+def load_photograph(path: Path, channels: int, scale: int, resolution: float | None = None) -> Map:
+    """Read the whole cells, of `scale` pixels a side, from the top left of an overhead picture.
+
+    `resolution` is metres to a pixel, with the origin at the picture's bottom left.
+    """
+    colours, _ = images.read_pixels(path)
+    rows, columns = (side // scale for side in colours.shape[:2])
+    if not rows * columns:
+        raise MapError(f"{path} is smaller than one cell of {scale} x {scale} pixels.")
+    picture = images.as_channels(colours[: rows * scale, : columns * scale], channels)
+    found = Map(path, np.ones((rows, columns)), picture=picture)
+    if resolution is None:
+        return found
+    frame = Frame(_checked(resolution) * scale, y=len(colours) % scale * resolution)
+    return dataclasses.replace(found, frame=frame)
+
+
+def _checked(resolution: float) -> float:
     if not 0 < resolution < np.inf:
         raise MapError(f"The resolution must be above 0 metres, not {resolution}.")
-    return dataclasses.replace(found, frame=Frame(resolution))
+    return resolution
 
 
 def read_map(path: Path) -> NDArray[np.bool_]:

@@ -26,6 +26,14 @@ def read(path: Path) -> Map:
     return Map(path, np.where(np.rint(on_paper) > UNKNOWN_GREY, 1.0, np.inf))
 
 
+def as_channels(colours: NDArray[np.float32], channels: int) -> NDArray[np.uint8]:
+    """[H, W, 3] colours -> a [channels, H, W] observation: grey, or red, green and blue."""
+    if channels not in (1, 3):
+        raise MapError(f"An image has 1 or 3 channels, but the task's maps have {channels}.")
+    layers = np.moveaxis(colours, 2, 0) if channels == 3 else (colours @ _LUMA)[None]
+    return np.rint(layers).astype(np.uint8)
+
+
 def read_pixels(path: Path) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Return [H, W, 3] colours up to 255 and [H, W] opacity up to 1, turned as EXIF says."""
     try:

@@ -39,12 +39,20 @@ class Map:
         weights: [H, W] the cost of each cell's ground, infinite where it is blocked.
         frame: Where it lies, if that is known.
         notes: What its user should be told.
+        picture: [C, H * scale, W * scale] pixels, if the map is a photograph. Its true costs are
+            then unknown, and the weights all 1.
     """
 
     path: Path
     weights: NDArray[np.float64]
     frame: Frame | None = None
     notes: tuple[str, ...] = ()
+    picture: NDArray[np.uint8] | None = None
+
+    @property
+    def scale(self) -> int:
+        """The pixels along a cell's side."""
+        return 1 if self.picture is None else self.picture.shape[1] // len(self.weights)
 
     @functools.cached_property
     def blocked(self) -> NDArray[np.bool_]:

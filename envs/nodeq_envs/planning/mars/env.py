@@ -109,7 +109,7 @@ class MarsRover(GridWalk):
         return Scene(picture[patch][None], weights, self._random_cell(~blocked))
 
     def _frame(self) -> Frame:
-        canvas = draw(self.grid.weights, self.scene.goal, self._path, self.scene.picture[0])
+        canvas = draw(self.grid.weights, self.scene.goal, self._path, self.scene.picture)
         return canvas.finish(f"{self.data_origin}    cost {self._cost:.2f}")
 
 
