@@ -14,11 +14,11 @@ from rllib_nodeq.spaces import ActionCodec
 
 def grid_actions(space: gym.Space, bins: int) -> list[Any]:
     """Return `space`'s actions with `bins` even values per parameter; one bin is the lowest."""
-    codec, actions = ActionCodec(space), []
-    for choice, count in enumerate(codec.counts):
-        axes = [np.linspace(0, 1, bins)] * count + [[0.0]] * (codec.max_parameters - count)
+    codec, actions = ActionCodec(space, "in_order", "chain"), []
+    for choice, count in enumerate(codec.counts[0]):
+        axes = [np.linspace(0, 1, bins)] * count + [[0.0]] * (codec.shape[2] - count)
         grid = np.array(list(itertools.product(*axes)))
-        actions += codec.decode(np.full(len(grid), choice), grid)
+        actions += codec.decode(np.full((len(grid), 1), choice), grid[:, None])
     return actions
 
 

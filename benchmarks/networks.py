@@ -1,9 +1,5 @@
-"""The cost of one update: by choices, by parameters and by solver. Needs no Ray.
+"""The cost of one update: by choices, parameters, parts and solver. Needs no Ray."""
 
-Usage: python -m benchmarks.networks [--device cuda]
-"""
-
-import argparse
 import copy
 import statistics
 import time
@@ -14,41 +10,48 @@ import torch
 from gymnasium import spaces
 from torch.profiler import ProfilerActivity, profile
 
-from benchmarks.tables import markdown
 from rllib_nodeq.nn import NetworkOptions, NodeQNetwork, Solver
-from rllib_nodeq.nn.node.trainer import QTrainer, TrainerOptions
+from rllib_nodeq.nn.node.td import Transitions
+from rllib_nodeq.nn.node.trainer import QTrainer, Terms, TrainerOptions
 
 UPDATES, OBSERVATIONS = 4, 16
-_SIZES = [(4, 1), (16, 1), (64, 1), (256, 1), (1024, 1), (4, 2), (4, 3), (4, 6)]
+_SIZES = [
+    (4, 1, 1),
+    (16, 1, 1),
+    (1024, 1, 1),
+    (4, 2, 1),
+    (4, 6, 1),
+    (2, 1, 4),
+    (2, 1, 16),
+    (2, 1, 64),
+    (2, 1, 256),
+]
 
 
 class Workload:
     """A network, and a batch whose rewards are a smooth function of state and parameters."""
 
-    def __init__(self, device: str, choices: int = 3, parameters: int = 1, **options: Any) -> None:
+    def __init__(
+        self, choices: int = 3, parameters: int = 1, parts: int = 1, **options: Any
+    ) -> None:
         torch.manual_seed(0)
-        box = spaces.Box(0, 1, (parameters,))
-        actions = spaces.Tuple([spaces.Discrete(choices), spaces.Tuple([box] * choices)])
+        part = spaces.OneOf([spaces.Box(0, 1, (parameters,))] * choices)
         observations = spaces.Box(-np.inf, np.inf, (OBSERVATIONS,))
-        self.network = NodeQNetwork(observations, actions, NetworkOptions.parse(options)).to(device)
+        structure = {"action_structure": "sum" if parts > 1 else "chain"}
+        settings = NetworkOptions.parse(options | structure)
+        self.network = NodeQNetwork(observations, spaces.Tuple([part] * parts), settings)
         self.trainer = QTrainer(self.network, copy.deepcopy(self.network), TrainerOptions())
         size = UPDATES * self.trainer.options.train_batch_size_per_learner
-        with torch.device(device):
-            rows, x = torch.randn(size, OBSERVATIONS), torch.rand(size, parameters)
-            self.noise = torch.randn_like(x)
-            self.batch = {
-                "rows": rows,
-                "choice": torch.randint(choices, (size,)),
-                "parameters": x,
-                "reward": torch.sin(6 * x[:, 0] + rows[:, 0]),
-                "discount": torch.full((size,), 0.5),
-                "next_rows": torch.randn_like(rows),
-            }
+        rows, x = torch.randn(2, size, OBSERVATIONS), torch.rand(size, parts, parameters)
+        now, later = ({"observation_float32": each} for each in rows)
+        outcome = torch.sin(6 * x[:, 0, 0] + rows[0, :, 0]), torch.full((size,), 0.5)
+        self.batch = Transitions(now, torch.randint(choices, (size, parts)), x, *outcome, later)
 
     def update(self, lr: float = 0.0) -> float:
-        """Return the milliseconds per update. Reading the loss waits for the device."""
+        """Return the milliseconds per update."""
+        self.trainer.optimizer.lr.fill_(lr)
         started = time.perf_counter()
-        self.trainer.train(self.batch, self.noise, lr)["total_loss"].item()
+        self.trainer.update(self.batch, Terms())
         return (time.perf_counter() - started) / UPDATES * 1e3
 
     def milliseconds(self, repeats: int = 9) -> float:
@@ -60,21 +63,21 @@ class Workload:
             self.update()
         events = [e for e in trace.profiler.kineto_results.events() if e.name() == "[memory]"]
         peak = np.cumsum([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]).max()
-        return (peak + 5 * self.trainer.weights.nbytes) / 1e6
+        return (peak + 5 * self.trainer.optimizer.weights.nbytes) / 1e6
 
     @torch.no_grad()
     def q(self, solver: Solver) -> torch.Tensor:
         """Switch to `solver`, and return the batch's Q."""
-        self.network.solver = self.trainer.target.solver = solver
-        return self.network(*(self.batch[name] for name in ("rows", "choice", "parameters"))).q
+        self.network.curves.solver = self.trainer.target.curves.solver = solver
+        return self.network(*self.batch[:3]).q
 
 
-def growth(device: str) -> list[dict[str, Any]]:
+def growth() -> list[dict[str, Any]]:
     rows = []
-    for choices, parameters in _SIZES:
-        row: dict[str, Any] = {"Choices": choices, "Parameters": parameters}
+    for choices, parameters, parts in _SIZES:
+        row: dict[str, Any] = {"Choices": choices, "Parameters": parameters, "Parts": parts}
         for field in ("linear", "mlp"):
-            load = Workload(device, choices, parameters, field=field)
+            load = Workload(choices, parameters, parts, field=field)
             row |= {
                 f"`{field}`, ms": f"{load.milliseconds():.1f}",
                 f"`{field}`, MB": f"{load.megabytes():.1f}",
@@ -83,8 +86,8 @@ def growth(device: str) -> list[dict[str, Any]]:
     return rows
 
 
-def solvers(device: str) -> list[dict[str, Any]]:
-    load = Workload(device, field="mlp")
+def solvers() -> list[dict[str, Any]]:
+    load = Workload(field="mlp")
     for _ in range(100):
         load.update(lr=1.5e-3)
     contenders = {"fused, 8 steps": Solver(), "torchdiffeq rk4, 8 steps": Solver("rk4")}
@@ -107,15 +110,3 @@ def solvers(device: str) -> list[dict[str, Any]]:
         }
         for name, median in medians.items()
     ]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
-    device = parser.parse_args().device
-    torch.set_num_threads(1)
-    print(markdown(growth(device)), markdown(solvers(device)), sep="\n\n")
-
-
-if __name__ == "__main__":
-    main()

@@ -12,7 +12,7 @@ import psutil
 import nodeq_envs
 from benchmarks.tables import print_sections
 from rllib_nodeq import NodeQConfig, evaluate
-from rllib_nodeq.run_folder import STEPS
+from rllib_nodeq.experiments.run_folder import STEPS
 
 PLATFORM = "nodeq/Platform-v0"
 SLEEP_SECONDS = 0.005
@@ -45,7 +45,7 @@ def runners() -> list[dict[str, Any]]:
         row["Share of linear"] = f"{rates[count] / rates[1] / count:.0%}" if count else ""
         updates = results[-1]["learners"]["default_policy"]["num_updates_lifetime"]
         row["Updates"] = f"{updates} in {algo.steps} steps"
-        for phase in ("replay", "learning"):
+        for phase in ("learning",):
             seconds = sum(result["timers"][f"{phase}_seconds"] for result in results)
             row[f"{phase.title()}, µs a step"] = f"{seconds / steps * 1e6:.0f}"
         rows.append(row)

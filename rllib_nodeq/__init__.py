@@ -7,28 +7,32 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rllib_nodeq.algorithms.experiments.training import train
     from rllib_nodeq.algorithms.nodeq.algorithm import NodeQ
     from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
     from rllib_nodeq.algorithms.nodeq.dqn import NodeQDQNLearner
+    from rllib_nodeq.algorithms.nodeq.learner import NodeQLearner
     from rllib_nodeq.algorithms.nodeq.module import NodeQModule
     from rllib_nodeq.algorithms.runtime import start_ray
-    from rllib_nodeq.algorithms.vin.imitation import ImitationConfig
+    from rllib_nodeq.algorithms.vin.imitation import Imitation, ImitationConfig
     from rllib_nodeq.algorithms.vin.module import VINModule
     from rllib_nodeq.algorithms.vin.reinforcement import ReinforcementConfig
     from rllib_nodeq.errors import NodeQError
-    from rllib_nodeq.evaluation import evaluate
+    from rllib_nodeq.experiments.training import train
     from rllib_nodeq.planning.encoders import CNNEncoder, VINEncoder
-    from rllib_nodeq.planning.policy import PlanningPolicy
-    from rllib_nodeq.policy import Policy, load_policy
+    from rllib_nodeq.planning.planning_policy import PlanningPolicy
+    from rllib_nodeq.policies.evaluation import evaluate
+    from rllib_nodeq.policies.interface import Policy
+    from rllib_nodeq.policies.loading import load_policy
 
 __all__ = [
     "CNNEncoder",
+    "Imitation",
     "ImitationConfig",
     "NodeQ",
     "NodeQConfig",
     "NodeQDQNLearner",
     "NodeQError",
+    "NodeQLearner",
     "NodeQModule",
     "PlanningPolicy",
     "Policy",
@@ -43,21 +47,23 @@ __all__ = [
 
 _MODULES = {
     "CNNEncoder": "planning.encoders",
+    "Imitation": "algorithms.vin.imitation",
     "ImitationConfig": "algorithms.vin.imitation",
     "NodeQ": "algorithms.nodeq.algorithm",
     "NodeQConfig": "algorithms.nodeq.config",
     "NodeQDQNLearner": "algorithms.nodeq.dqn",
     "NodeQError": "errors",
+    "NodeQLearner": "algorithms.nodeq.learner",
     "NodeQModule": "algorithms.nodeq.module",
-    "PlanningPolicy": "planning.policy",
-    "Policy": "policy",
+    "PlanningPolicy": "planning.planning_policy",
+    "Policy": "policies.interface",
     "ReinforcementConfig": "algorithms.vin.reinforcement",
     "VINEncoder": "planning.encoders",
     "VINModule": "algorithms.vin.module",
-    "evaluate": "evaluation",
-    "load_policy": "policy",
+    "evaluate": "policies.evaluation",
+    "load_policy": "policies.loading",
     "start_ray": "algorithms.runtime",
-    "train": "algorithms.experiments.training",
+    "train": "experiments.training",
 }
 
 

@@ -58,6 +58,14 @@ def resolve_class(name: str | type, base: type, built_in: Mapping[str, type]) ->
     return found
 
 
+def construct(cls: type, setting: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Build `cls` with arguments that come from `setting`, which is blamed if they do not fit."""
+    try:
+        return cls(*args, **kwargs)
+    except TypeError as error:
+        raise NodeQError(f"Cannot build {cls.__name__}; check {setting}: {error}") from error
+
+
 def plain(value: Any) -> Any:
     """For `json.dumps(default=...)`: a class as `module:Class`, NumPy's values as Python's."""
     if isinstance(value, type):

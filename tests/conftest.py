@@ -18,11 +18,15 @@ def ray_runtime():
 
 
 @pytest.fixture
-def build(ray_runtime):
+def build(request):
     """Return a function that builds an algorithm from a config, and stop them all afterwards."""
+    from rllib_nodeq.algorithms import runtime
+
     algorithms = []
 
     def build(config):
+        if runtime.remote_workers(config):
+            request.getfixturevalue("ray_runtime")
         algorithms.append(config.build_algo())
         return algorithms[-1]
 

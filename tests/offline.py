@@ -18,6 +18,7 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="disabled://",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    AWS_EC2_METADATA_DISABLED="true",
     GLOO_SOCKET_IFNAME="lo",
     OMP_NUM_THREADS="1",
     # Workers import the tests' tasks, and this checkout rather than an installed copy.

@@ -1,6 +1,8 @@
 """Small environments with known answers."""
 
+import ctypes
 import os
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -16,6 +18,8 @@ def box(low, high, size=1, dtype=np.float32):
 
 class Aim(gym.Env):
     """One step: choose the side of the target, and name its distance. The best return is `pay`."""
+
+    metadata = {"independent_copies": True, "parameter_map": "in_order"}  # noqa: RUF012
 
     def __init__(self, unit=1.0, pay=1.0):
         self.unit, self.pay = unit, pay
@@ -55,13 +59,64 @@ class Faulty(Aim):
             raise OSError("the simulator is on fire")
         if self.fault == "die":
             os._exit(1)
+        if self.fault == "hang":
+            time.sleep(1000)
+        if self.fault == "hang in C":
+            mutex = ctypes.create_string_buffer(64)
+            for _ in range(2):
+                ctypes.CDLL(None).pthread_mutex_lock(mutex)
+        if self.fault == "print":
+            ctypes.CDLL(None).printf(b"from C\n")
+            return observation, reward, *rest
         nan = float("nan")
         return (observation, nan, *rest) if self.fault == "reward" else ([nan], reward, *rest)
+
+
+class OnlyOne(Aim):
+    """A simulator that allows one open copy in a process, and does not say so."""
+
+    metadata = {"parameter_map": "in_order"}  # noqa: RUF012
+    open_copies = 0
+
+    def __init__(self):
+        super().__init__()
+        if OnlyOne.open_copies:
+            raise RuntimeError("a second copy")
+        OnlyOne.open_copies, self.pid = 1, os.getpid()
+
+    def close(self):
+        OnlyOne.open_copies = 0
+
+
+class Dials(gym.Env):
+    """Each dial shows a number, and pays for a choice by its sign and a parameter by its size."""
+
+    metadata = {"independent_copies": True}  # noqa: RUF012
+
+    def __init__(self, dials=6, penalty=0.0):
+        self.observation_space, self.penalty = box(-1, 1, dials), penalty
+        self.action_space = spaces.Tuple([spaces.OneOf([box(0, 1), box(0, 1)])] * dials)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.draw(), {}
+
+    def draw(self):
+        self.shown = self.np_random.uniform(-1, 1, self.observation_space.shape).astype("f4")
+        return self.shown
+
+    def step(self, action):
+        aims = np.array([(2 * choice - 1) * size[0] for choice, size in action])
+        reward = 1 - np.abs(aims - self.shown).mean() - self.penalty * (aims[0] > 0.97)
+        self.time += 1
+        return self.draw(), reward / 10, False, self.time == 10, {"miss": 0.25}
 
 
 class Chain(gym.Env):
     """Pays 1 a step for `length` steps, each of `duration`, then terminates or truncates."""
 
+    metadata = {"independent_copies": True}  # noqa: RUF012
     observation_space = box(0, 100)
     action_space = box(0, 1)
 
@@ -82,6 +137,7 @@ class Chain(gym.Env):
 class Masked(gym.Env):
     """Two steps. Choice k pays k, but only the choices up to a random limit are legal."""
 
+    metadata = Aim.metadata
     observation_space = spaces.Dict(observations=box(0, 2), action_mask=spaces.MultiBinary(4))
     action_space = spaces.Tuple([spaces.Discrete(4), spaces.Tuple([box(0, 1)] * 4)])
 
@@ -103,6 +159,7 @@ class Masked(gym.Env):
 class Spot(gym.Env):
     """One step: say which column of a picture is lit."""
 
+    metadata = Chain.metadata
     observation_space = spaces.Box(0, 255, (12, 12, 3), np.uint8)
     action_space = box(0, 11)
 

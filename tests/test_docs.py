@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rllib_nodeq
-from rllib_nodeq.algorithms.nodeq.options import AlgorithmOptions
+from rllib_nodeq.algorithms.nodeq.hyperparameters import AlgorithmOptions
 from rllib_nodeq.algorithms.vin.imitation import ImitationOptions
 from rllib_nodeq.algorithms.vin.reinforcement import ReinforcementOptions
 from rllib_nodeq.nn import NetworkOptions
@@ -39,7 +39,6 @@ def examples(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    monkeypatch.setattr("rllib_nodeq.algorithms.runtime.stop_ray", lambda: None)
     names = {}
     for language, code in examples(page):
         if module := re.match(r"# (\w+\.py)\n", code):

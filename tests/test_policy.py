@@ -6,8 +6,9 @@ import pytest
 import safetensors.torch
 from gymnasium.spaces import Discrete, Tuple
 
-from rllib_nodeq import NodeQError, Policy, evaluate, load_policy
-from rllib_nodeq.policy import Task
+from rllib_nodeq import NodeQError, evaluate, load_policy
+from rllib_nodeq.policies.q_policy import QPolicy, Task
+from rllib_nodeq.storage.trust import remember
 from tests.nn.random_networks import Oscillator, random_network
 from tests.tasks import Aim, Chain, TinyEncoder, box
 
@@ -16,7 +17,8 @@ SPACE = Tuple([Discrete(3), box(-5, 5), box(0, 1, 0), box(10, 20, 2)])
 
 
 def policy_of(network, env=None, **env_config):
-    return Policy({"p": network}, {"default_agent": "p"}, Task(env, env_config, 0.5, False))
+    remember(env, env_config)
+    return QPolicy({"p": network}, {"default_agent": "p"}, Task(env, env_config, 0.5, False))
 
 
 @pytest.fixture
@@ -29,7 +31,7 @@ def saved(tmp_path):
 )
 def test_a_loaded_policy_is_the_saved_one(tmp_path, options):
     policy = policy_of(random_network(SPACE, **options))
-    policy.networks["p"].normalizer.mean.fill_(0.3)
+    policy.networks["p"].normalizer.observation_float32_mean.fill_(0.3)
     policy.save(tmp_path)
     loaded, grid = load_policy(tmp_path), np.linspace(-5, 5, 7)[:, None]
     np.testing.assert_equal(loaded.act(OBSERVATION), policy.act(OBSERVATION))
@@ -90,12 +92,12 @@ def test_a_damaged_file_is_refused(saved, damage):
 
 
 def test_a_newer_format_is_refused(saved):
-    safetensors.torch.save_file({}, saved, {"format_version": "2"})
-    with pytest.raises(NodeQError, match=r"version 2.*Upgrade"):
+    safetensors.torch.save_file({}, saved, {"format_version": "3"})
+    with pytest.raises(NodeQError, match=r"version 3.*Upgrade"):
         load_policy(saved)
 
 
-def test_evaluation_reports_known_returns():
+def test_evaluation_reports_known_returns(monkeypatch):
     policy = policy_of(
         random_network(Chain.action_space, Chain.observation_space), "tests.tasks:Chain"
     )
@@ -106,8 +108,11 @@ def test_evaluation_reports_known_returns():
         "discounted_return_mean": 1.75,
         "length_mean": 3,
     }
+    cut = evaluate(policy, 2, env_config={"length": -1}, max_steps=20)
+    assert (cut["return_mean"], cut["episodes_cut_off"]) == (20, 2)
+    monkeypatch.setattr("rllib_nodeq.rollouts.rollout.MAX_EPISODE_STEPS", 20)
     with pytest.raises(NodeQError, match="time limit"):
-        evaluate(policy, 1, env_config={"length": -1}, max_steps=20)
+        evaluate(policy, 1, env_config={"length": -1})
     with pytest.raises(NodeQError, match="not those of the policy"):
         evaluate(policy, 1, env=Aim)
 

@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 import tree
 
-from rllib_nodeq import ImitationConfig, NodeQ, NodeQConfig, ReinforcementConfig, load_policy, train
+from rllib_nodeq import (
+    ImitationConfig,
+    NodeQ,
+    NodeQConfig,
+    NodeQError,
+    ReinforcementConfig,
+    load_policy,
+    train,
+)
+from rllib_nodeq.experiments.run_folder import RunFolder
 from tests.fixtures.stored_tasks import rank_of
 
 STEPS = "num_env_steps_sampled_lifetime"
@@ -24,7 +33,7 @@ CONFIGS = {
 class StoredRun:
     def __init__(self, folder):
         self.folder, self.name = folder, folder.name
-        self.stored = json.loads((folder / "config.json").read_text())
+        self.stored = RunFolder(folder).read_config()
         self.expected = json.loads((folder / "expected.json").read_text())
         self.steps, self.replay = self.expected["steps"], self.expected.get("replay", {})
 
@@ -74,7 +83,6 @@ def test_the_policy_acts_the_same(run):
     run.assert_acts_the_same(load_policy(run.folder))
 
 
-@pytest.mark.usefixtures("ray_runtime")
 @each_of(RUNS)
 def test_the_run_resumes_with_its_weights_and_replay(run, tmp_path):
     folder = shutil.copytree(run.folder, tmp_path / "run")
@@ -88,13 +96,33 @@ def test_the_run_resumes_with_its_weights_and_replay(run, tmp_path):
     run.assert_went_on(rows[0])
 
 
-@pytest.mark.usefixtures("ray_runtime")
-@each_of([run for run in RUNS if run.replay and run.name != "two_policies"])
-def test_the_checkpoint_opens_by_itself(run):
-    [checkpoint] = (run.folder / "checkpoints").iterdir()
-    algo = NodeQ.from_checkpoint(checkpoint)
+@each_of([run for run in RUNS if run.replay])
+def test_the_checkpoint_opens_by_itself_with_its_whole_replay(run):
+    [checkpoint], given = (run.folder / "checkpoints").iterdir(), {"trust": [run.stored["env"]]}
+    if run.name == "two_policies":
+        with pytest.raises(NodeQError, match=r"again: from_checkpoint\(path, policy_mapping_fn="):
+            NodeQ.from_checkpoint(checkpoint)
+        given["policy_mapping_fn"] = rank_of
+    algo = NodeQ.from_checkpoint(checkpoint, **given)
     try:
         assert algo.steps == run.steps
         run.assert_acts_the_same(algo.greedy_policy())
+        [replays] = algo.get_state("replay")["replay"]
+        for policy, stored in run.replay.items():
+            steps = replays[policy]
+            assert (~steps["last"]).sum() == stored["size"]
+            assert steps["reward"].sum() == pytest.approx(stored["sums"]["reward"], rel=1e-4)
+            assert np.nansum(steps["folded_discount"]) == pytest.approx(
+                stored["sums"]["discount"], rel=1e-4
+            )
     finally:
         algo.stop()
+
+
+def test_a_folded_replay_refuses_another_gamma(tmp_path):
+    [run] = (each for each in RUNS if each.name == "linear")
+    folder = shutil.copytree(run.folder, tmp_path / "run")
+    for steps in (run.steps + FURTHER_STEPS, run.steps + 2 * FURTHER_STEPS):
+        with pytest.raises(NodeQError, match="folded with"):
+            train(run.config(steps).set(gamma=0.5), folder, resume=True)
+        train(run.config(steps), folder, resume=True)

@@ -26,7 +26,7 @@ from benchmarks import ROOT
 from benchmarks.learning import peer_tasks
 from benchmarks.learning.plan import TASKS, Task
 from rllib_nodeq import evaluate, load_policy, start_ray
-from rllib_nodeq.run_folder import STEPS
+from rllib_nodeq.experiments.run_folder import STEPS
 
 XUANCE_PYTHON = ROOT / ".venv-xuance" / "bin" / "python"
 _PPO_STEPS = 120_000
@@ -34,7 +34,7 @@ _CURVE_SEED, _FINAL_SEED = 1000, 2000
 
 
 def measure(task: str, method: str, seed: int, path: Path) -> None:
-    """Do one run, in a worker process with a Ray of its own, and store its record."""
+    """Do one run, in a worker process, and store its record."""
     if path.exists():
         return
     if method == "mp-dqn" and not XUANCE_PYTHON.exists():
@@ -54,13 +54,14 @@ def run(task: Task, method: str, seed: int) -> dict[str, Any]:
         env = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'envs'}"}
         result = subprocess.run([*command, *arguments], env=env, check=True, stdout=subprocess.PIPE)
         return json.loads(result.stdout.splitlines()[-1])
-    start_ray(num_cpus=2)
+    if method.startswith("ppo"):
+        start_ray(num_cpus=2)
     torch.set_num_threads(1)
     return (_ppo if method.startswith("ppo") else _nodeq)(task, method, seed)
 
 
 def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
-    config = task.config().set(seed=seed)
+    config = task.config().set(seed=seed, evaluation_share=0)  # Every method is scored alike.
     if method == "nodeq-mlp":
         config.set(field="mlp")
     elif method.startswith("bins-"):

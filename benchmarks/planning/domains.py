@@ -27,7 +27,7 @@ def table_row(
 
 def _imitated(env: str, arguments: Mapping[str, Any], models: list[str], **measures: str) -> Rows:
     for model in models:
-        config, runs = ImitationConfig().environment(env, arguments).set(model=model), []
+        config, runs = ImitationConfig().environment(env, env_config=arguments).set(model=model), []
         for seed in SEEDS:
             policy, seconds = trained(config.set(seed=seed))
             runs.append((evaluate(policy, _EPISODES, FINAL_SEED + seed), seconds))

@@ -17,7 +17,7 @@ from benchmarks.tables import Rows
 from nodeq_envs.planning.grid import expert_path
 from nodeq_envs.planning.terrain import Terrain
 from rllib_nodeq import ImitationConfig, evaluate
-from rllib_nodeq.planning.grid.policy import GridPolicy
+from rllib_nodeq.planning.grid.grid_policy import GridPolicy
 
 _PATHS_ON_A_PATCH = 7  # As in the paper.
 _DRAWN_PICTURES, _FEW_DRAWN_PICTURES, _WIDE_EPISODES = 2000, 200, 500
@@ -67,7 +67,7 @@ def _on_mars(folder: Path, seed: int) -> Iterator[_Contender]:
     arguments = {"elevation": f"{folder}/mola.tif", "quantile": 0.8}
 
     def config(**settings: Any) -> Any:
-        task = ImitationConfig().environment("nodeq/MarsRover-v0", arguments)
+        task = ImitationConfig().environment("nodeq/MarsRover-v0", env_config=arguments)
         return task.set(seed=seed, **settings)
 
     policy, seconds = trained(config())

@@ -97,7 +97,7 @@ def released(models: list[str], seeds: Iterable[int]) -> Rows:
     for model, size in itertools.product(models, (8, 16, 28)):
         config = ImitationConfig().environment(env_config={"size": size}).set(model=model)
         if model == "vin-hierarchical":
-            config.set(steps=_PAPER_HIERARCHICAL_STEPS[size])
+            config.set(iterations=_PAPER_HIERARCHICAL_STEPS[size])
         runs = []
         for seed in seeds:
             policy, seconds = trained(config.set(seed=seed))

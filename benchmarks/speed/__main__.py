@@ -11,8 +11,8 @@ print_sections(
     {
         "throughput": training.throughput,
         "agents": training.agents,
-        "updates": lambda: networks.growth("cpu"),
-        "solvers": lambda: networks.solvers("cpu"),
+        "updates": networks.growth,
+        "solvers": networks.solvers,
         "imitation": planning.imitation,
         "planning": planning.planning,
         "environments": environments.steps,

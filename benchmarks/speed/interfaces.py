@@ -21,7 +21,6 @@ _PYTHON = """
 from rllib_nodeq import NodeQConfig
 algo = NodeQConfig().environment({task!r}).set(total_steps={steps}).build_algo()
 while algo.steps < {steps}: algo.train()"""
-_START_RAY = "import torch, ray.rllib.algorithms.dqn, rllib_nodeq; rllib_nodeq.start_ray()"
 _NODEQ = "-m rllib_nodeq"
 _POLL_SECONDS = 0.02
 
@@ -54,7 +53,6 @@ def commands() -> Rows:
         for label, lines in {
             "Baseline: import torch": ["-c 'import torch'"],
             "Baseline: import RLlib too": ["-c 'import torch, ray.rllib.algorithms.dqn'"],
-            "Baseline: start Ray too": [f"-c {shlex.quote(_START_RAY)}"],
             "`nodeq --help`": [f"{_NODEQ} --help"],
             "`nodeq train`, one step": [f"{train} --steps 1 --out {folder}/1"],
             "`nodeq train`, 4,000 steps": [

@@ -10,14 +10,20 @@ import nodeq_envs
 from benchmarks.planning.quality import trained
 from benchmarks.tables import Rows, seconds
 from rllib_nodeq import ImitationConfig
-from rllib_nodeq.run_folder import STEPS
+from rllib_nodeq.experiments.run_folder import STEPS
 
 _SAMPLES_PER_BATCH = 128
 
 
+def _data(run: Any) -> dict[str, Any]:
+    return run.call_learners([lambda learner: learner.demonstrations])[0]
+
+
 def _once_per_sample(run: Any) -> float:
     """Return the states per second of a bare loop that plans a map for each sample."""
-    maps, goals, moves = (torch.from_numpy(each[:_SAMPLES_PER_BATCH]) for each in run.data.values())
+    maps, goals, moves = (
+        torch.from_numpy(each[:_SAMPLES_PER_BATCH]) for each in _data(run).values()
+    )
     cells = torch.stack([each.any(dim=0).nonzero()[0] for each in moves])
     queries = torch.cat([torch.arange(len(cells))[:, None], cells], dim=1)
     planner = run.get_module().planner
@@ -38,7 +44,7 @@ def imitation() -> Rows:
         for model in ("vin", "vin-paper"):
             config = ImitationConfig().environment(env_config={"size": size})
             run = config.set(model=model, maps=500).build_algo()
-            states_per_map = run.data["moves"].any(axis=1).sum() / len(run.data["maps"])
+            states_per_map = _data(run)["moves"].any(axis=1).sum() / len(_data(run)["maps"])
             rates[f"`{model}`"] = run.train()[STEPS] * states_per_map / seconds(run.train, 3)
         baseline = _once_per_sample(run)
         row = {"Size": size, "`vin-paper`, one plan a sample": f"{baseline:,.0f}"}

@@ -11,7 +11,7 @@ from benchmarks.binning import binned
 from benchmarks.speed.bare_loop import BATCH, ENVS, STEPS_PER_UPDATE, bare_loop
 from benchmarks.tables import Rows
 from rllib_nodeq import NodeQConfig
-from rllib_nodeq.run_folder import STEPS
+from rllib_nodeq.experiments.run_folder import STEPS
 
 PLATFORM = "nodeq/Platform-v0"
 ROUNDS = 5

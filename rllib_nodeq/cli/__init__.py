@@ -9,7 +9,7 @@ import typer
 from rllib_nodeq.cli.inspection import evaluate, plot
 from rllib_nodeq.cli.planning import plan
 from rllib_nodeq.cli.training import imitate, train, tune
-from rllib_nodeq.errors import EnvironmentFailure, NodeQError
+from rllib_nodeq.errors import FAILURES, NodeQError
 
 
 def main() -> None:
@@ -32,7 +32,11 @@ def run(commands: list[Callable[..., None]], arguments: list[str] | None = None)
     sys.path.insert(0, str(Path.cwd()))
     try:
         app(arguments)
-    except EnvironmentFailure as error:
-        sys.exit(f"Error: {error}")
+    except FAILURES as error:
+        sys.exit(f"Error: {_told(error)}")
     except NodeQError as error:
-        sys.exit(f"Error: {' '.join(str(error).split())}")
+        sys.exit(f"Error: {' '.join(_told(error).split())}")
+
+
+def _told(error: Exception) -> str:
+    return "\n".join([str(error).rstrip(), *getattr(error, "__notes__", ())])

@@ -1,22 +1,23 @@
 """Options that several commands share, and the parsing of their values."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from rllib_nodeq.errors import NodeQError
 
-Env = Annotated[str, typer.Argument(help="A Gymnasium id, module:Id, or module:callable.")]
+Env = Annotated[
+    str, typer.Argument(help="A Gymnasium id, module:Id, module:callable or file.py:callable.")
+]
 EnvOverride = Annotated[
     str | None, typer.Option("--env", help="Another environment than that of training.")
 ]
-Folder = Annotated[Path, typer.Argument(help="A run folder or an exported policy.")]
+Folder = Annotated[str, typer.Argument(help="A run, a Tune trial or a policy: a path or a URI.")]
 Steps = Annotated[int | None, typer.Option(help="Environment steps in all.  [default: 100000]")]
 Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.  [default: 0]")]
 Out = Annotated[
-    Path | None, typer.Option(help="The folder of results.  [default: a new one in runs/]")
+    str | None, typer.Option(help="The folder or URI of results.  [default: a new one in runs/]")
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on with what is in --out.")]
 EnvConfig = Annotated[
@@ -33,6 +34,10 @@ Model = Annotated[
         help="nodeq; for planning, vin, vin-paper, vin-hierarchical, cnn, fcn or reactive.  "
         "[default: vin on a planning task, otherwise nodeq]"
     ),
+]
+Trust = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A module:name that a file made elsewhere may run."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Address = Annotated[str | None, typer.Option(help="A Ray cluster to join.  [default: embedded]")]

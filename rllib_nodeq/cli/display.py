@@ -2,22 +2,26 @@
 
 import contextlib
 import math
+import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TextIO
 
-from rich import progress
+from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
-from rllib_nodeq.run_folder import LOSS, RETURN, SPEED, STEPS
+from rllib_nodeq.experiments.run_folder import GREEDY_RETURN, LOSS, RETURN, SPEED, STEPS
 
+#: Takes how much is done, and a line that describes it.
+type Show = Callable[[float, str], None]
 _LOG_INTERVAL_SECONDS = 10
 
 
-def _console(stderr: bool) -> Console:
+def _console(stderr: bool, file: TextIO | None = None) -> Console:
     # Names and paths are the user's text, never markup.
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, file=file, markup=False, emoji=False, highlight=False)
 
 
 def note(text: str) -> None:
@@ -25,45 +29,81 @@ def note(text: str) -> None:
     _console(stderr=True).print(text, soft_wrap=True)
 
 
-def table(rows: Sequence[Mapping[str, Any]]) -> None:
+def table(rows: Sequence[Mapping[str, Any]], file: TextIO | None = None) -> None:
     """Print rows that share their keys."""
     grid = Table(*rows[0], box=None)
     for row in rows:
         grid.add_row(
             *(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row.values())
         )
-    _console(stderr=False).print(grid)
+    _console(stderr=False, file=file).print(grid)
 
 
-def report(results: Mapping[str, Any]) -> None:
+def report(results: Mapping[str, Any], file: TextIO | None = None) -> None:
     """Print named results, one to a line."""
-    table([{"measure": name, "value": value} for name, value in results.items()])
+    table([{"measure": name, "value": value} for name, value in results.items()], file)
 
 
 @contextlib.contextmanager
-def training_progress(total_steps: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Yield a function that shows an iteration's metrics: in a bar, or in log lines."""
-    console = _console(stderr=True)
-    columns = [
-        progress.BarColumn(),
-        progress.TextColumn("{task.description}"),
-        progress.TimeRemainingColumn(),
-    ]
-    logged_at = -math.inf
-    with progress.Progress(
-        *columns, console=console, disable=not console.is_terminal, refresh_per_second=2
-    ) as bar:
-        task = bar.add_task("starting", total=total_steps)
+def results_apart() -> Iterator[TextIO]:
+    """Yield standard output, and send all else that is printed, from C too, to standard error."""
+    results: Any = sys.stdout
+    if sys.stdout is sys.__stdout__:
+        # For good: C's buffers are written out only as the process ends.
+        results.flush()
+        results = os.fdopen(os.dup(1), "w", encoding=results.encoding)
+        os.dup2(2, 1)
+    with contextlib.redirect_stdout(sys.stderr):
+        yield results
+    results.flush()
 
-        def show(row: Mapping[str, Any]) -> None:
+
+@contextlib.contextmanager
+def progress(total: int, patience: bool = False) -> Iterator[Show]:
+    """Yield a function that shows how far work has come: in a bar, or in log lines.
+
+    With `patience`, work that ends within seconds shows nothing.
+    """
+    console = _console(stderr=True)
+    columns = [bars.BarColumn(), bars.TextColumn("{task.description}"), bars.TimeRemainingColumn()]
+    logged_at = time.monotonic() if patience else -math.inf
+    options = {"disable": not console.is_terminal, "transient": patience, "refresh_per_second": 2}
+    with bars.Progress(*columns, console=console, **options) as bar:  # type: ignore[arg-type]
+        task = bar.add_task("starting", total=total)
+
+        def show(done: float, status: str) -> None:
             nonlocal logged_at
-            position = f"{row[STEPS]:,}/{total_steps:,} steps"
-            name, key = ("loss", LOSS) if LOSS in row else ("return", RETURN)
-            status = f"{position}  {name} {row.get(key, math.nan):.4g}  {row[SPEED]:,.0f} steps/s"
-            bar.update(task, completed=row[STEPS], description=status)
-            due = time.monotonic() - logged_at > _LOG_INTERVAL_SECONDS or row[STEPS] >= total_steps
-            if due and not console.is_terminal:
+            bar.update(task, completed=done, description=status)
+            due = time.monotonic() - logged_at > _LOG_INTERVAL_SECONDS
+            if (due or (done >= total and not patience)) and not console.is_terminal:
                 logged_at = time.monotonic()
                 note(status)
 
         yield show
+
+
+def of_training(show: Show, total: int) -> Callable[[Mapping[str, Any]], None]:
+    """Return a function that shows an iteration's metrics."""
+
+    def on_result(row: Mapping[str, Any]) -> None:
+        name, key = ("loss", LOSS) if LOSS in row else ("return", RETURN)
+        greedy = f"  greedy {row[GREEDY_RETURN]:.4g}" if GREEDY_RETURN in row else ""
+        score = f"{name} {row.get(key, math.nan):.4g}{greedy}"
+        show(row[STEPS], f"{row[STEPS]:,}/{total:,} steps  {score}  {row[SPEED]:,.0f} steps/s")
+
+    return on_result
+
+
+def of_evaluation(show: Show, episodes: int, max_steps: int | None) -> Callable[..., None]:
+    """Return an observer of episodes that shows their progress, twice a second at most."""
+    ended, shown_at = 0, time.monotonic()
+
+    def on_step(episode: Any, _: Any) -> None:
+        nonlocal ended, shown_at
+        ended += episode.done or episode.length == max_steps
+        if time.monotonic() - shown_at > 0.5:
+            shown_at = time.monotonic()
+            hint = "" if ended or max_steps else "  (--max-steps cuts episodes off)"
+            show(ended, f"{ended:,}/{episodes:,} episodes, step {episode.length:,}{hint}")
+
+    return on_step

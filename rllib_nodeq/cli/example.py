@@ -9,8 +9,8 @@ import typer
 from rllib_nodeq import cli
 from rllib_nodeq.cli import arguments as args
 from rllib_nodeq.cli import display, launch
-from rllib_nodeq.evaluation import evaluate
-from rllib_nodeq.policy import load_policy
+from rllib_nodeq.policies.evaluation import evaluate
+from rllib_nodeq.policies.loading import load_policy
 
 
 def run_example(config: Any, target: Mapping[str, float], first: Mapping[str, Any] = {}) -> None:
@@ -34,11 +34,11 @@ def run_example(config: Any, target: Mapping[str, float], first: Mapping[str, An
         flags = {"num_env_runners": num_env_runners, "num_learners": num_learners}
         config.set(**launch.given_settings(settings, total_steps=steps, seed=seed, **flags))
         config.environment(env_config=args.parse_env_config(env_config))
-        folder = launch.choose_folder(config.env, out, resume)
+        folder = launch.named_folder(out, resume)
         for path, earlier in first.items():
             launch.train_with_progress(earlier, Path(path), Path(path).exists(), address)
-        launch.train_with_progress(config, folder, resume, address)
-        results = evaluate(load_policy(folder))
+        trained = launch.train_with_progress(config, folder, resume, address)
+        results = evaluate(load_policy(trained))
         display.report(results)
         for measure, least in target.items():
             if results[measure] < least:

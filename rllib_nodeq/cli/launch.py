@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,10 @@ from rllib_nodeq.cli import display
 from rllib_nodeq.cli.arguments import parse_env_config, parse_settings
 from rllib_nodeq.cli.imports import heavy_imports
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.run_folder import RunFolder
+from rllib_nodeq.experiments.run_folder import RunFolder
+from rllib_nodeq.storage import trust as trusting
+from rllib_nodeq.storage.files import writing
+from rllib_nodeq.storage.locations import Location, is_uri, shown
 
 _INTERRUPTED = 130
 # An agent that moves freely on a map is NodeQ, with the model as its encoder.
@@ -32,66 +35,88 @@ def given_settings(pairs: list[str] | None, **flags: Any) -> dict[str, Any]:
     }
 
 
-def choose_folder(env: str, out: Path | None, resume: bool) -> Path:
-    """Return where the results go, having checked that it is free or can be resumed."""
+def _base() -> Path:
     # A Ray job's working folder is temporary, so results must not stay in it.
-    base = Path.home() / "ray_results" if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else Path()
+    return Path.home() / "ray_results" if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else Path()
+
+
+def named_folder(out: str | None, resume: bool) -> Location | None:
+    """Return the folder that `--out` names, having checked that it is free or holds a run."""
     if out is None:
         if resume:
             raise NodeQError("--resume needs --out, the folder of the run to go on with.")
-        name = re.sub(r"\W+", "-", env.rpartition("/")[2]).lower()
-        candidates = (base / "runs" / f"{name}-{number}" for number in itertools.count(1))
-        return next(path for path in candidates if not path.exists())
-    if re.match(r"\w{2,}:/", str(out)):
-        raise NodeQError("--out must be a folder on this machine; mount shared storage there.")
-    run = RunFolder(base / out)
+        return None
+    folder = out if is_uri(out) else _base() / out
     if resume:
-        run.read_config()
+        RunFolder(folder).read_config()
     else:
-        run.require_unused()
-    return base / out
+        RunFolder(folder).require_unused()
+    return folder
+
+
+def new_folder(task: str) -> Path:
+    """Make a folder under `runs/`, which no run that starts at the same time can get too."""
+    name = re.sub(r"\W+", "-", task.rpartition("/")[2]).lower()
+    for number in itertools.count(1):
+        path = _base() / "runs" / f"{name}-{number}"
+        with writing(path), contextlib.suppress(FileExistsError):
+            path.mkdir(parents=True)
+            break
+    return path
 
 
 def configure(
     env: str,
     env_config: str | None,
     settings: dict[str, Any],
-    resumed: Path | None,
+    resumed: Location | None,
+    trust: Collection[str] = (),
     imitating: bool = False,
 ) -> Any:
     """Return the config: defaults, then the stored settings of a `resumed` run, then `settings`."""
-    from gymnasium.spaces import Discrete
-
-    from rllib_nodeq.rollouts.environments import make_environment
-    from rllib_nodeq.spaces.observations import has_planning_keys
-
     stored = RunFolder(resumed).read_config() if resumed else {"env_config": {}, "settings": {}}
     arguments = stored["env_config"] if env_config is None else parse_env_config(env_config)
+    if env_config is None:
+        trusting.require_arguments(env, arguments, trust)
+    trusting.require_settings(
+        {k: v for k, v in stored["settings"].items() if k not in settings}, trust
+    )
     settings = {"seed": 0} | stored["settings"] | settings
     if resumed and imitating != (stored["settings"].get("algorithm") == "imitation"):
-        raise NodeQError(f"Resume {resumed} with `nodeq {'train' if imitating else 'imitate'}`.")
-    with contextlib.closing(make_environment(env, arguments)) as example:
-        has_map = has_planning_keys(getattr(example, "observation_space", None))
-        moves_freely = has_map and not isinstance(example.action_space, Discrete)
-    chosen = resumed or "encoder" in settings
-    model = settings.get("model", "vin" if has_map and not chosen else "nodeq")
+        command = "train" if imitating else "imitate"
+        raise NodeQError(f"Resume {shown(resumed)} with `nodeq {command}`.")
     with heavy_imports():
-        if imitating:
-            config: Any = rllib_nodeq.ImitationConfig()
-        elif model == "nodeq" or moves_freely:
-            settings.pop("model", None)
-            if model not in ("nodeq", *_ENCODERS):
-                raise NodeQError(f"Unknown model {model!r}. For this task: vin, cnn, nodeq.")
-            if model != "nodeq":
-                settings["encoder"] = _ENCODERS[model]
-            config = rllib_nodeq.NodeQConfig()
-        else:
-            config = rllib_nodeq.ReinforcementConfig()
-    return config.environment(env, env_config=arguments).set(**settings)
+        config: Any = rllib_nodeq.ImitationConfig() if imitating else rllib_nodeq.NodeQConfig()
+    config.environment(env, env_config=arguments)
+    if not imitating:
+        config = _for_model(config, settings, is_chosen=bool(resumed) or "encoder" in settings)
+    return config.set(**settings)
+
+
+def _for_model(config: Any, settings: dict[str, Any], is_chosen: bool) -> Any:
+    """Return the config that trains the model in `settings`: by default, `vin` on a map."""
+    from gymnasium.spaces import Discrete
+
+    from rllib_nodeq.spaces.observations import has_planning_keys
+
+    task = config.description
+    observations, actions = next(iter(task.spaces.values()))
+    has_map = has_planning_keys(observations) and not task.is_multi_agent
+    model = settings.get("model", "vin" if has_map and not is_chosen else "nodeq")
+    if model != "nodeq" and (not has_map or isinstance(actions, Discrete)):
+        return rllib_nodeq.ReinforcementConfig().environment(
+            config.env, env_config=config.env_config
+        )
+    if model not in ("nodeq", *_ENCODERS):
+        raise NodeQError(f"Unknown model {model!r}. For this task: vin, cnn, nodeq.")
+    settings.pop("model", None)
+    if model != "nodeq":
+        settings["encoder"] = _ENCODERS[model]
+    return config
 
 
 @contextlib.contextmanager
-def session(config: Any, address: str | None, resume: bool) -> Iterator[None]:
+def launched(config: Any, address: str | None, resume: bool, tunes: bool = False) -> Iterator[None]:
     """Check `config` against its environment, then run the block on a quiet Ray if it needs one."""
     from rllib_nodeq.algorithms import runtime
 
@@ -99,18 +124,21 @@ def session(config: Any, address: str | None, resume: bool) -> Iterator[None]:
     logging.basicConfig(format="%(message)s")
     for name in ("ray", "ray.rllib"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    config.rehearse(resume)
-    if config.settings().get("algorithm") != "imitation":
+    config.dry_run(resume)
+    starts_ray = (address or tunes or runtime.remote_workers(config)) and not runtime.is_running()
+    if starts_ray:
         runtime.start_ray(
             address, logging_level=logging.ERROR, log_to_driver=False, **_user_code(address)
         )
     try:
         yield
     except KeyboardInterrupt as stop:
-        display.note(f"{stop} Add --resume to go on." if stop.args else "Interrupted.")
+        said = " ".join([*map(str, stop.args), *getattr(stop, "__notes__", ())][:1])
+        display.note(f"{said} Add --resume to go on." if said else "Interrupted.")
         raise typer.Exit(_INTERRUPTED) from None
     finally:
-        runtime.stop_ray()
+        if starts_ray:
+            runtime.stop_ray()
 
 
 def _user_code(address: str | None) -> dict[str, Any]:
@@ -127,13 +155,23 @@ def _user_code(address: str | None) -> dict[str, Any]:
     return {"runtime_env": {"py_modules": modules}} if address and modules else {}
 
 
-def train_with_progress(config: Any, folder: Path, resume: bool, address: str | None) -> None:
-    """Train `config` in `folder`, showing a progress bar."""
-    from rllib_nodeq.algorithms.experiments.training import train
+def train_with_progress(
+    config: Any,
+    folder: Location | None,
+    resume: bool,
+    address: str | None,
+    trust: Collection[str] = (),
+) -> Location:
+    """Train `config` in `folder` or in a new one, showing a progress bar. Return the folder."""
+    from rllib_nodeq.experiments.training import train
 
     with (
-        session(config, address, resume),
-        display.training_progress(config.options.total_steps) as show,
+        launched(config, address, resume),
+        display.progress(total := config.options.total_steps) as show,
     ):
-        train(config, folder, resume=resume, on_result=show)
-    display.note(f"Saved in {folder}")
+        folder = folder or new_folder(str(config.env))
+        train(
+            config, folder, resume=resume, on_result=display.of_training(show, total), trust=trust
+        )
+    display.note(f"Saved in {shown(folder)}")
+    return folder

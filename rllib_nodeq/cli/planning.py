@@ -54,7 +54,7 @@ def plan(
     with heavy_imports():
         from rllib_nodeq.cli import display
         from rllib_nodeq.planning.grid import routes
-        from rllib_nodeq.planning.grid.policy import GridPolicy
+        from rllib_nodeq.planning.grid.grid_policy import GridPolicy
 
     policy = load(folder, settings)
     if not isinstance(policy, GridPolicy):

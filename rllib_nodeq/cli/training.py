@@ -21,6 +21,7 @@ def train(
     num_env_runners: args.EnvRunners = None,
     num_learners: args.Learners = None,
     address: args.Address = None,
+    trust: args.Trust = None,
 ) -> None:
     """Train a policy. Ctrl-C saves, and --resume goes on."""
     from rllib_nodeq.cli import launch
@@ -33,9 +34,9 @@ def train(
         num_env_runners=num_env_runners,
         num_learners=num_learners,
     )
-    folder = launch.choose_folder(env, out, resume)
-    config = launch.configure(env, env_config, given, folder if resume else None)
-    launch.train_with_progress(config, folder, resume, address)
+    folder = launch.named_folder(out, resume)
+    config = launch.configure(env, env_config, given, folder if resume else None, trust or ())
+    launch.train_with_progress(config, folder, resume, address, trust or ())
 
 
 def imitate(
@@ -51,17 +52,27 @@ def imitate(
     ] = None,
     env_config: args.EnvConfig = None,
     settings: args.Settings = None,
+    num_learners: args.Learners = None,
+    address: args.Address = None,
+    trust: args.Trust = None,
 ) -> None:
     """Train a planning model on demonstrations."""
     from rllib_nodeq.cli import launch
 
     file = demonstrations and str(demonstrations.absolute())
     given = launch.given_settings(
-        settings, total_steps=steps, seed=seed, model=model, demonstrations=file
+        settings,
+        total_steps=steps,
+        seed=seed,
+        model=model,
+        demonstrations=file,
+        num_learners=num_learners,
     )
-    folder = launch.choose_folder(env, out, resume)
-    config = launch.configure(env, env_config, given, folder if resume else None, imitating=True)
-    launch.train_with_progress(config, folder, resume, address=None)
+    folder = launch.named_folder(out, resume)
+    config = launch.configure(
+        env, env_config, given, folder if resume else None, trust or (), imitating=True
+    )
+    launch.train_with_progress(config, folder, resume, address, trust or ())
 
 
 def tune(
@@ -74,6 +85,7 @@ def tune(
     env_config: args.EnvConfig = None,
     settings: args.Settings = None,
     address: args.Address = None,
+    trust: args.Trust = None,
 ) -> None:
     """Search hyperparameters, rank the trials and export the best policy.
 
@@ -82,18 +94,20 @@ def tune(
     from rllib_nodeq.cli import display, launch
 
     given = launch.given_settings(settings, total_steps=steps, seed=seed)
-    folder = launch.choose_folder(env, out, resume)
-    config = launch.configure(env, env_config, given, folder if resume else None)
-    from rllib_nodeq.algorithms.experiments.search import search
+    folder = launch.named_folder(out, resume)
+    config = launch.configure(env, env_config, given, folder if resume else None, trust or ())
+    from rllib_nodeq.experiments.search import search
+    from rllib_nodeq.storage.locations import shown
 
     if "model" in config.settings():
         raise NodeQError("nodeq tune searches NodeQ's settings; this is a planning model.")
-    with launch.session(config, address, resume):
-        display.note(f"Searching in {folder}; TensorBoard shows the trials as they run.")
+    with launch.launched(config, address, resume, tunes=True):
+        folder = folder or launch.new_folder(env)
+        display.note(f"Searching in {shown(folder)}; TensorBoard shows the trials as they run.")
         ranking = search(config, folder, trials=trials, fixed=given, resume=resume)
     rows = [
         {"rank": rank, "return": trial.score, "steps": trial.steps, **trial.settings}
         for rank, trial in enumerate(ranking, start=1)
     ]
     display.table(rows)
-    display.note(f"The best policy is in {folder}.")
+    display.note(f"The best policy is in {shown(folder)}.")

@@ -6,13 +6,14 @@ are scaled unless it sets `takes_raw_observations`. If it has a method `initiali
 that once before training a new run, so that pretrained weights are never needed again.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rllib_nodeq.spaces import is_image
+from rllib_nodeq.spaces import ObservationCodec
 from rllib_nodeq.spaces.tree import leaves
 
 
@@ -47,13 +48,20 @@ class ImageEncoder(nn.Module):
 
 
 class DefaultEncoder(nn.Module):
-    """An MLP over all parts of the observation, with convolutions first for images."""
+    """An MLP over all parts of the observation, with convolutions first for `pictures`."""
 
-    def __init__(self, observation_space: spaces.Space, width: int = 128, depth: int = 2) -> None:
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        width: int = 128,
+        depth: int = 2,
+        pictures: Collection[str] | None = None,
+    ) -> None:
         super().__init__()
         parts = list(leaves(observation_space))
-        self._images = [leaf for leaf in parts if is_image(leaf.space)]
-        self._vectors = [leaf for leaf in parts if not is_image(leaf.space)]
+        pictures = ObservationCodec(observation_space, pictures).pictures
+        self._images = [leaf for leaf in parts if leaf.key in pictures]
+        self._vectors = [leaf for leaf in parts if leaf.key not in pictures]
         convolutions = [ImageEncoder(leaf.space.shape or ()) for leaf in self._images]
         inputs = sum(spaces.flatdim(leaf.space) for leaf in self._vectors)
         self.convolutions = nn.ModuleList(convolutions)

@@ -14,7 +14,7 @@ from rllib_nodeq.nn.vin.control import ControlTask
 from rllib_nodeq.nn.vin.views import Pose, nearest_cells
 from rllib_nodeq.planning.archives import read_archive, require_shape
 from rllib_nodeq.planning.domain import Demonstrations, Domain, Played
-from rllib_nodeq.planning.policy import PlanningPolicy, check_maps, stack
+from rllib_nodeq.planning.planning_policy import PlanningPolicy, check_maps, stack
 from rllib_nodeq.spaces.observations import PLANNING_KEYS
 
 _KEYS = (*PLANNING_KEYS, "velocity")

@@ -8,7 +8,7 @@ import numpy as np
 
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.vin import PlannerOptions
-from rllib_nodeq.planning.policy import PlanningPolicy
+from rllib_nodeq.planning.planning_policy import PlanningPolicy
 
 #: Arrays with one row for each problem, under the names that the model's `loss` reads.
 Demonstrations = dict[str, np.ndarray]

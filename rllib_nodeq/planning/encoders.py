@@ -11,8 +11,8 @@ from nodeq_envs.planning.grid import Rules
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.vin import SharedPlans
 from rllib_nodeq.nn.vin.views import PictureView, Pose, ValueView, View, nearest_cells
-from rllib_nodeq.planning.grid.policy import GridPolicy
-from rllib_nodeq.policy_file import StoredPolicy
+from rllib_nodeq.planning.grid.grid_policy import GridPolicy
+from rllib_nodeq.policies.policy_file import StoredPolicy
 from rllib_nodeq.spaces.observations import PLANNING_KEYS, has_planning_keys
 
 

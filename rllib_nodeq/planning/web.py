@@ -12,7 +12,7 @@ from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.vin import PlannerOptions, build_planner
 from rllib_nodeq.nn.vin.graph import CATEGORY_LINKS, GraphTask, Navigator
 from rllib_nodeq.planning.domain import Domain, Played
-from rllib_nodeq.planning.policy import PlanningPolicy, stack
+from rllib_nodeq.planning.planning_policy import PlanningPolicy, stack
 
 _TRIES = 4  # In the paper's measure, the links that may be tried on a page.
 _DEFAULTS = {"total_steps": 12_000, "lr": 0.02, "maps_per_batch": 16, "maps": 8000}

@@ -1,6 +1,7 @@
 """The charts."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -8,12 +9,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.experiments.run_folder import GREEDY_RETURN, LOSS, RETURN, curve_of
+from rllib_nodeq.nn import NodeQNetwork
 from rllib_nodeq.plots.episodes import Decision
-from rllib_nodeq.policy import Policy
-from rllib_nodeq.run_folder import LOSS, RETURN, STEPS
+from rllib_nodeq.policies.q_policy import QPolicy
+from rllib_nodeq.spaces import LEGAL
 
-_MAX_PANELS, _MAX_CURVES, _POINTS = 4, 8, 257
+_MAX_PANELS, _MAX_CURVES, _POINTS, _MAX_SCATTERED = 4, 8, 257, 1000
 # Users' names stay text, even with dollar signs in them.
 _plain_text = mpl.rc_context({"text.parse_math": False})
 
@@ -34,78 +36,120 @@ def _label(choice: int, names: Sequence[str] | None) -> str:
 
 
 def learning_curve(progress: Sequence[Mapping[str, str]]) -> Figure:
-    """Plot the recent mean return of the exploring policy, or the imitation loss, by steps."""
-    key, label = (LOSS, "loss") if LOSS in progress[0] else (RETURN, "return while exploring")
-    try:
-        returns = [float(row[key] or "nan") for row in progress]
-    except (KeyError, ValueError) as error:
-        raise NodeQError(f"progress.csv is damaged: no number for {key} ({error}).") from None
+    """Plot the exploring and the greedy return, or the imitation loss, by steps."""
+    is_loss = LOSS in progress[0]
+    labels = {LOSS: "loss"} if is_loss else {RETURN: "while exploring", GREEDY_RETURN: "greedy"}
     figure, grid = _figure()
-    grid[0, 0].plot([int(row[STEPS]) for row in progress], returns, marker=".", markersize=3)
-    grid[0, 0].set(xlabel="steps", ylabel=label, yscale="log" if key == LOSS else "linear")
+    for key, label in labels.items():
+        if len(points := curve_of(progress, key)):
+            grid[0, 0].plot(*points.T, marker=".", markersize=3, label=label)
+    grid[0, 0].set(
+        xlabel="steps",
+        ylabel="loss" if is_loss else "return",
+        yscale="log" if is_loss else "linear",
+    )
+    if not is_loss and grid[0, 0].lines:
+        grid[0, 0].legend()
     return figure
 
 
 @_plain_text
-def q_curves(policy: Policy, decisions: Sequence[Decision], names: Sequence[str] | None) -> Figure:
-    """Plot Q along each choice's parameters at some of `decisions`, as in the paper's Figure 2."""
+def q_curves(policy: QPolicy, decisions: Sequence[Decision], names: Sequence[str] | None) -> Figure:
+    """Plot Q along each choice's parameters at some of `decisions`, as in the paper's Figure 2.
+
+    A row of panels shows one parameter of one part of the action.
+    """
     shown = np.unique(np.linspace(0, len(decisions) - 1, _MAX_PANELS).round().astype(int))
-    legs = max(1, *(each.actions.max_parameters for each in policy.networks.values()))
-    figure, grid = _figure(legs, len(shown), size=(3.6, 3))
-    for column, index in zip(grid.T, shown, strict=True):
-        _draw_decision(column, policy, decisions[index], names)
-        column[0].set_title(f"decision {index + 1}")
-    for leg, row in enumerate(grid):
-        row[0].set_ylabel("Q(s, a, x)")
-        for axes in row:
-            axes.set_xlabel(f"parameter {leg + 1}, scaled" if legs > 1 else "parameter x, scaled")
+    shapes = [each.codec.actions.shape for each in policy.networks.values()]
+    parts, legs = max(each[0] for each in shapes), max(1, *(each[2] for each in shapes))
+    # Many parts fill the page by themselves, so they are shown for one decision.
+    shown, across = (shown, 1) if parts <= _MAX_PANELS else (shown[:1], math.ceil(parts**0.5))
+    down = math.ceil(parts / across)
+    size = (3.6, 3) if across <= _MAX_PANELS else (2.2, 1.7)
+    figure, grid = _figure(down * legs, across * len(shown), size)
+    for column, index in enumerate(shown):
+        for part in range(down * across):
+            row, offset = divmod(part, across)
+            panels = grid[row * legs : (row + 1) * legs, column * across + offset]
+            if part < policy.networks[decisions[index].policy_id].codec.actions.shape[0]:
+                _draw_part(panels, policy, decisions[index], part, names)
+                panels[0].set_title(
+                    f"decision {index + 1}" + (f", part {part}" if parts > 1 else "")
+                )
+            for leg, axes in enumerate(panels):
+                axes.set_visible(axes.has_data())
+                axes.set_xlabel(
+                    f"parameter {leg + 1}, scaled" if legs > 1 else "parameter x, scaled"
+                )
+    for axes in grid[:, 0]:
+        axes.set_ylabel("Q(s, a, x)")
     return figure
 
 
-def _draw_decision(
-    column: Sequence[Axes], policy: Policy, decision: Decision, names: Sequence[str] | None
+def _draw_part(
+    panels: Sequence[Axes],
+    policy: QPolicy,
+    decision: Decision,
+    part: int,
+    names: Sequence[str] | None,
 ) -> None:
-    """Draw the best few choices. Along one parameter, the others stay at their best values."""
-    network = policy.networks[decision.policy_id]
-    codec = network.actions
-    options = network.rank_choices(network.observations.encode(decision.observation), _MAX_CURVES)
-    for rank, (choice, best) in enumerate(options):
-        count, colour = codec.counts[choice], f"C{choice if codec.num_choices <= 10 else rank}"
-
-        def q_of(unit: np.ndarray, choice: int = choice, count: int = count) -> np.ndarray:
-            values = codec.from_unit(choice, unit)[:, :count]
-            return policy.q_values(decision.observation, choice, values, decision.policy_id)
-
-        peak, label = q_of(best[None])[0], _label(choice, names)
+    """Draw a part's best few choices. Along one parameter, all others stay at their best values."""
+    policy_id, observation, info, _ = decision
+    network = policy.networks[policy_id]
+    actions = network.codec.actions
+    for rank, (choice, best) in enumerate(_ranked(network, decision, part)):
+        count, colour = (
+            actions.counts[part, choice],
+            f"C{choice if actions.shape[1] <= 10 else rank}",
+        )
+        low, high = (bound[part, choice, :count] for bound in (actions.low, actions.high))
+        sweeps = np.tile(best[:count], (1 + count * _POINTS, 1))
+        for leg in range(count):
+            sweeps[1 + leg * _POINTS :][:_POINTS, leg] = np.linspace(0, 1, _POINTS)
+        values = low * (1 - sweeps) + high * sweeps
+        peak, *q = policy.q_values(observation, choice, values, policy_id, part=part, info=info)
+        label = _label(choice, names)
         if count == 0:
-            column[0].axhline(
+            panels[0].axhline(
                 peak, color=colour, linestyle="--", label=label, linewidth=1.5 + (rank == 0)
             )
-        for leg in range(count):
-            unit = np.tile(best, (_POINTS, 1))
-            unit[:, leg] = np.linspace(0, 1, _POINTS)
-            column[leg].plot(unit[:, leg], q_of(unit), color=colour, label=label)
+        for leg, curve in enumerate(np.reshape(q, (count, _POINTS))):
+            panels[leg].plot(np.linspace(0, 1, _POINTS), curve, color=colour, label=label)
             marker = {"marker": "*", "markersize": 15} if rank == 0 else {"marker": "o"}
-            column[leg].plot(best[leg], peak, color=colour, markeredgecolor="black", **marker)
-    column[0].legend(fontsize="small")
+            panels[leg].plot(best[leg], peak, color=colour, markeredgecolor="black", **marker)
+    if part == 0:
+        panels[0].legend(fontsize="small")
+
+
+def _ranked(
+    network: NodeQNetwork, decision: Decision, part: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield a part's best legal choices in order, each with its best [D] parameters."""
+    codec = network.codec
+    columns = codec.stack([codec.observe(decision.observation, decision.info)])
+    legal = columns.setdefault(LEGAL, codec.actions.exists[None].copy())
+    for _ in range(min(_MAX_CURVES, legal[0, part].sum())):
+        choices, parameters = network.act(columns)
+        yield int(choices[0, part]), parameters[0, part].astype(np.float64)
+        legal[0, part, choices[0, part]] = False
 
 
 @_plain_text
 def parameters_against_optimum(
-    policy: Policy,
+    policy: QPolicy,
     decisions: Sequence[Decision],
     optimal_action: Callable[[Any], Any],
     names: Sequence[str] | None,
 ) -> Figure:
-    """Scatter each decision's first parameter, such as a delay, against the optimal one."""
+    """Scatter each part's first parameter, such as a delay, against the optimal one."""
     groups: dict[str, list[tuple[float, float]]] = {}
-    for policy_id, observation, action in decisions:
-        codec = policy.networks[policy_id].actions
+    for policy_id, observation, _, action in decisions[:_MAX_SCATTERED]:
+        codec = policy.networks[policy_id].codec.actions
         best, learned = codec.encode(optimal_action(observation)), codec.encode(action)
-        label = _label(learned[0], names) if learned[0] == best[0] else "not the optimal choice"
-        groups.setdefault(label, []).append(
-            (codec.from_unit(*best)[0], codec.from_unit(*learned)[0])
-        )
+        pairs = zip(codec.from_unit(*best)[:, 0], codec.from_unit(*learned)[:, 0], strict=True)
+        for wanted, choice, pair in zip(best[0], learned[0], pairs, strict=True):
+            label = _label(choice, names) if choice == wanted else "not the optimal choice"
+            groups.setdefault(label, []).append(pair)
     figure, grid = _figure(size=(5, 5))
     axes = grid[0, 0]
     for label, points in sorted(groups.items()):

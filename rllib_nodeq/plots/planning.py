@@ -1,50 +1,25 @@
 """What a planning model has learned, on one problem."""
 
-import contextlib
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from PIL import Image
 
-from rllib_nodeq.planning.policy import PlanningPolicy
-from rllib_nodeq.planning.scoring import open_environment
+from rllib_nodeq.planning.planning_policy import PlanningPolicy
 from rllib_nodeq.planning.web import WebPolicy
-from rllib_nodeq.plots.episodes import MAX_STEPS, with_rendering
-from rllib_nodeq.rollouts.environments import EnvSource
-from rllib_nodeq.rollouts.summary import episode_seeds
 
 Observations = Sequence[Mapping[str, Any]]
 _SHOWN_LINKS = 4
 
 
-def plan_figure(
-    policy: PlanningPolicy, seed: int, env: EnvSource, env_config: Mapping[str, Any]
-) -> tuple[Figure, list[Image.Image]]:
-    """Play an episode. Return a figure of the policy's reasoning, and the episode's frames."""
-    opened = with_rendering(lambda extra: open_environment(policy, env, {**env_config, **extra}))
-    with contextlib.closing(opened):
-        observation, _ = opened.reset(seed=next(episode_seeds(seed, 1)))
-        seen: list[dict[str, Any]] = []
-        frames, done = [], False
-        while True:
-            # A map may be megabytes, and only the first is drawn.
-            parts = {k: v for k, v in observation.items() if k != "map" or not seen}
-            seen.append(copy.deepcopy(parts))
-            if opened.render_mode == "rgb_array":
-                frames.append(Image.fromarray(opened.render()))
-            if done or len(seen) > MAX_STEPS:
-                break
-            observation, _, *endings, _ = opened.step(policy.act(observation))
-            done = any(endings)
-        task = opened.unwrapped
-        figure = _links(policy, seen, task) if isinstance(policy, WebPolicy) else _map(policy, seen)
+def plan_figure(policy: PlanningPolicy, seen: Observations, task: Any) -> Figure:
+    """Return a figure of the policy's reasoning in the episode that `task` has just had."""
+    figure = _links(policy, seen, task) if isinstance(policy, WebPolicy) else _map(policy, seen)
     if origin := getattr(task, "data_origin", None):
         figure.supxlabel(f"data: {origin}", fontsize="small", parse_math=False)
-    return figure, frames
+    return figure
 
 
 @torch.inference_mode()

@@ -2,7 +2,7 @@
 
 import abc
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -62,6 +62,10 @@ class Adapter(abc.ABC):
     def step(self, actions: dict[Agent, Any]) -> list[Turn]:
         """Apply the action of every agent whose turn it was."""
 
+    def start_step(self, actions: dict[Agent, Any]) -> Callable[[], list[Turn]]:
+        """Begin a step, and return a function that finishes it."""
+        return lambda: self.step(actions)
+
 
 class _Gymnasium(Adapter):
     is_multi_agent = False
@@ -69,6 +73,9 @@ class _Gymnasium(Adapter):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self.agents = [SOLE_AGENT]
+        # The convention of Stable-Baselines3's MaskablePPO.
+        has_masks = env.has_wrapper_attr("action_masks")
+        self._masks = env.get_wrapper_attr("action_masks") if has_masks else None
 
     def spaces(self, agent: Agent) -> tuple[gym.Space, gym.Space]:
         return self.env.observation_space, self.env.action_space
@@ -76,11 +83,16 @@ class _Gymnasium(Adapter):
     def reset(self, seed: int | None) -> list[Turn]:
         observation, info = self.env.reset(seed=seed)
         self.done = False
-        return [Turn(SOLE_AGENT, observation, 0.0, False, False, info)]
+        return self._masked(Turn(SOLE_AGENT, observation, 0.0, False, False, info))
 
     def step(self, actions: dict[Agent, Any]) -> list[Turn]:
         turn = Turn(SOLE_AGENT, *self.env.step(actions[SOLE_AGENT]))
         self.done = turn.terminated or turn.truncated
+        return self._masked(turn)
+
+    def _masked(self, turn: Turn) -> list[Turn]:
+        if callable(self._masks) and not self.done:
+            return [turn._replace(info={"action_mask": self._masks(), **turn.info})]
         return [turn]
 
 
@@ -120,7 +132,7 @@ class _Simultaneous(Adapter):
     def step(self, actions: dict[Agent, Any]) -> list[Turn]:
         return self._turns(*self.env.step(actions))
 
-    def _remaining(self, terminations: dict, truncations: dict) -> Any:
+    def _remaining(self, observations: dict, terminations: dict, truncations: dict) -> Any:
         """Return the agents that are still in the episode."""
         return set(self.env.agents)
 
@@ -129,7 +141,7 @@ class _Simultaneous(Adapter):
     ) -> list[Turn]:
         for agent, reward in rewards.items():
             self._owed[agent] += reward
-        remaining = self._remaining(terminations, truncations)
+        remaining = self._remaining(observations, terminations, truncations)
         for agent in observations:
             # Some environments go on reporting agents that have left.
             if agent in remaining and not (terminations.get(agent) or truncations.get(agent)):
@@ -156,13 +168,19 @@ class _RLlibMultiAgent(_Simultaneous):
         self.env = env
         inner = env.unwrapped
         self.agents = self.agents or list(inner.observation_spaces or inner.agents)
+        self.metadata = getattr(env, "metadata", {})
 
     def spaces(self, agent: Agent) -> tuple[gym.Space, gym.Space]:
         env = self.env.unwrapped
         return env.get_observation_space(agent), env.get_action_space(agent)
 
-    def _remaining(self, terminations: dict, truncations: dict) -> Any:
-        return () if terminations.get("__all__") or truncations.get("__all__") else set(self.agents)
+    def _remaining(self, observations: dict, terminations: dict, truncations: dict) -> Any:
+        if terminations.get("__all__") or truncations.get("__all__"):
+            return ()
+        # An environment that never sends "__all__" is over when all that were in it have ended.
+        left = self._live.keys() | observations.keys()
+        has_ended = all(terminations.get(agent) or truncations.get(agent) for agent in left)
+        return () if has_ended and "__all__" not in terminations else set(self.agents)
 
 
 def adapt(env: Any) -> Adapter:
@@ -174,10 +192,11 @@ def adapt(env: Any) -> Adapter:
         adapter = _Simultaneous(env)
     elif not isinstance(env, gym.Env):
         raise NodeQError(f"Expected a Gymnasium or PettingZoo environment, got {type(env)}.")
-    elif isinstance(getattr(env, "env", None), AECEnv) or hasattr(env, "par_env"):
-        # RLlib's PettingZoo wrappers miss agents that join late, so look through them.
+    elif type(env).__module__ == "ray.rllib.env.wrappers.pettingzoo_env":
+        # RLlib's PettingZoo wrappers miss agents that join late, so look through them. A
+        # subclass or any other holder of a game has rules of its own, and stays as it is.
         return adapt(getattr(env, "par_env", None) or getattr(env, "env"))  # noqa: B009
-    elif hasattr(env.unwrapped, "get_observation_space"):
+    elif any(cls.__name__ == "MultiAgentEnv" for cls in type(env.unwrapped).__mro__):
         adapter = _RLlibMultiAgent(env)
     else:
         adapter = _Gymnasium(env)

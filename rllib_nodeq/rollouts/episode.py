@@ -1,55 +1,20 @@
 """One running episode: whose turn it is, and what each agent has earned."""
 
 import math
+import numbers
+from array import array
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
+from rllib_nodeq.data.discounting import Discounting
+from rllib_nodeq.data.steps import Arrival
 from rllib_nodeq.errors import NodeQError, NonFiniteError
-from rllib_nodeq.nn import NodeQNetwork
-from rllib_nodeq.rollouts.adapters import Adapter, Agent, Turn
+from rllib_nodeq.rollouts.actors import Actor
+from rllib_nodeq.rollouts.adapters import Agent, Turn
 from rllib_nodeq.rollouts.exploration import Repeats
-from rllib_nodeq.rollouts.transitions import Trail
-
-
-class Discounting(NamedTuple):
-    """A discount per decision or, if `by_duration`, per unit of `info["duration"]`."""
-
-    gamma: float
-    by_duration: bool
-
-    @classmethod
-    def of(cls, env: Adapter, gamma: float | None, by_duration: bool | None) -> "Discounting":
-        """Return the given settings, with those left as None taken from the task.
-
-        Unless its metadata names a gamma, the horizon 1 / (1 - gamma) is half its time limit,
-        from 20 to 100 decisions. A longer one would shrink the gaps between actions' values.
-        """
-        if gamma is None:
-            limit = getattr(getattr(env.env, "spec", None), "max_episode_steps", None) or math.inf
-            gamma = env.metadata.get("gamma", 1 - 1 / min(max(limit / 2, 20), 100))
-        if by_duration is None:
-            by_duration = env.metadata.get("discount_by_duration", False)
-        return cls(gamma, by_duration)
-
-    @property
-    def default_n_step(self) -> int:
-        """A twentieth of the horizon, from 1 to 5: longer returns spread news faster, with bias."""
-        return max(1, round(0.05 / max(1 - self.gamma, 0.01)))
-
-    def apply(self, reward: float, info: Mapping[str, Any]) -> tuple[float, float]:
-        """Return a decision's reward as seen from its start, and the weight of what follows."""
-        if not self.by_duration:
-            return reward, self.gamma
-        duration = info.get("duration")
-        if duration is None or not 0 <= duration < math.inf:
-            raise NodeQError(
-                'Discounting by duration needs a finite info["duration"] >= 0 after every '
-                f"decision, but the environment gave {duration!r}."
-            )
-        discount = self.gamma ** float(duration)
-        return discount * reward, discount
 
 
 class Outcome(NamedTuple):
@@ -57,111 +22,126 @@ class Outcome(NamedTuple):
 
     Attributes:
         total_return: The agents' mean return: in a team task, the team's, counted once.
-        discounted_return: The mean over the agents that opened the episode, since only their
-            clocks start with it.
-        success: The last `info["is_success"]` at an agent's end, if the task reports one.
+        numbers: Those in `info` at the agents' ends, such as `is_success`.
         agent_returns: Each agent's policy id and return.
+        earnings: The reward and duration of each decision, in turn, of each agent that opened the
+            episode. Only their clocks start with it.
     """
 
     total_return: float
-    discounted_return: float
     length: int
-    success: bool | None
+    numbers: dict[str, float]
     agent_returns: dict[Agent, tuple[str, float]]
+    earnings: list[array]
+
+    def discounted_return(self, discounting: Discounting) -> float:
+        """Return the mean over the agents that opened the episode."""
+        tables = (torch.from_numpy(np.array(each).reshape(-1, 2)) for each in self.earnings)
+        return sum(discounting.total(*each.T) for each in tables) / len(self.earnings)
 
 
-class Player:
-    """One agent within one episode."""
+class Seat:
+    """One agent within one episode.
+
+    Attributes:
+        copy: The index of the episode's environment.
+        arrival: What led to the agent's latest observation.
+        seen, repeats, memory: The actor's own notes.
+    """
 
     __slots__ = (
-        "acted",
-        "discounted",
-        "network",
-        "policy",
-        "repeats",
-        "row",
-        "total",
-        "trail",
-        "weight",
+        *("actor", "arrival", "copy", "earnings", "memory"),
+        *("number", "policy", "repeats", "seen", "total"),
     )
 
-    def __init__(self, policy: str, network: NodeQNetwork, trail: Trail | None) -> None:
-        self.policy, self.network, self.trail = policy, network, trail
-        self.row = np.zeros(network.observations.size, network.observations.dtype)
-        self.acted = False
+    def __init__(self, policy: str, actor: Actor, number: int = 0, copy: int = 0) -> None:
+        self.policy, self.actor, self.number, self.copy = policy, actor, number, copy
+        self.arrival = Arrival(0, number, 0, 0.0, math.nan, False, False)
+        self.seen: Any = None
+        self.memory: Any = None
         self.repeats: Repeats = []
-        self.total, self.discounted, self.weight = 0.0, 0.0, 1.0
+        self.total, self.earnings = 0.0, array("d")
 
 
 class Episode:
-    """Resets `env` and follows it to the end.
+    """Follows an episode from its first turns to its end.
+
+    Args:
+        key: A number that no other episode has.
+        copy: The index of its environment.
+        seat_for: Says who plays an agent that appears.
 
     Attributes:
         turns: What the latest reset or step returned.
         waiting: The agents that must decide now.
-        observer: Called with the episode after its reset, and with the actions after each step.
+        observer: Called with the actions after each step, and with None after the reset.
     """
 
-    def __init__(
-        self,
-        env: Adapter,
-        seed: int | None,
-        discounting: Discounting,
-        enlist: Callable[[Agent], Player],
-        observer: "Callable[[Episode, dict[Agent, Any] | None], None] | None" = None,
-    ) -> None:
-        self.observer = observer
-        self.env, self._discounting, self._enlist = env, discounting, enlist
-        self.players: dict[Agent, Player] = {}
-        self.length = 0
-        self._success: bool | None = None
-        self._absorb(env.reset(seed))
-        self._openers = list(self.players.values())
+    def __init__(self, key: int, copy: int, seat_for: Callable[[Agent], Seat]) -> None:
+        self.key, self.copy, self._seat_for = key, copy, seat_for
+        self.observer: Callable[[Episode, dict[Agent, Any] | None], None] | None = None
+        self.seats: dict[Agent, Seat] = {}
+        self.length, self.done = 0, False
+        self._numbers: dict[str, list[float]] = {}
+
+    def start(self, turns: list[Turn]) -> None:
+        """Take in the result of the reset."""
+        self._absorb(turns)
+        self._openers = list(self.seats.values())
         if not self._openers:
             raise NodeQError("The environment has no agent after reset.")
-        if observer:
-            observer(self, None)
+
+    def advance(self, turns: list[Turn], done: bool) -> None:
+        """Take in the result of a step."""
+        self.length, self.done = self.length + 1, done
+        self._absorb(turns)
 
     def outcome(self) -> Outcome:
         """Return the summary so far."""
-        returns = {agent: (player.policy, player.total) for agent, player in self.players.items()}
-        total = sum(player.total for player in self.players.values()) / len(self.players)
-        discounted = sum(player.discounted for player in self._openers) / len(self._openers)
-        return Outcome(total, discounted, self.length, self._success, returns)
-
-    def step(self, actions: dict[Agent, Any]) -> None:
-        """Apply an action for each waiting agent."""
-        for agent in actions:
-            self.players[agent].acted = True
-        self.length += 1
-        self._absorb(self.env.step(actions))
-        if self.observer:
-            self.observer(self, actions)
+        returns = {agent: (seat.policy, seat.total) for agent, seat in self.seats.items()}
+        total = sum(seat.total for seat in self.seats.values()) / len(self.seats)
+        means = {name: sum(values) / len(values) for name, values in self._numbers.items()}
+        return Outcome(total, self.length, means, returns, [s.earnings for s in self._openers])
 
     def _absorb(self, turns: list[Turn]) -> None:
         self.turns = turns
         self.waiting: list[Agent] = []
         for agent, observation, reward, terminated, truncated, info in turns:
-            player = self.players.get(agent)
-            if player is None:
-                player = self.players[agent] = self._enlist(agent)
-            reward = float(reward)
-            if not math.isfinite(reward):
-                raise NonFiniteError(f"The environment's reward is {reward} (NaN or infinite).")
-            if observation is not None or not (terminated or truncated):
-                player.row = player.network.observations.encode(observation)
-            player.total += reward
-            if player.acted:
-                player.acted = False
-                reward, discount = self._discounting.apply(reward, info)
-                player.discounted += player.weight * reward
-                player.weight *= discount
-                if player.trail:
-                    player.trail.observe(reward, 0.0 if terminated else discount, player.row)
-            if not (terminated or truncated):
+            reward, last = _number(reward), bool(terminated or truncated)
+            duration = _duration(info) if "duration" in info else math.nan
+            seat = self.seats.get(agent)
+            if seat is None:
+                seat = self.seats[agent] = self._seat_for(agent)
+            elif not seat.arrival.last:
+                seat.earnings.extend((reward, duration))
+            seat.total += reward
+            when = (self.key, seat.number, self.length)
+            seat.arrival = Arrival(*when, reward, duration, bool(terminated), last)
+            seat.actor.observe(seat, observation, info)
+            if last:
+                self._note(info)
+            else:
                 self.waiting.append(agent)
-                continue
-            if player.trail:
-                player.trail.close(player.row)
-            if "is_success" in info:
-                self._success = bool(info["is_success"])
+
+    def _note(self, info: Mapping[str, Any]) -> None:
+        for name, value in info.items():
+            if isinstance(value, numbers.Real | np.bool_) and name != "duration":
+                self._numbers.setdefault(str(name), []).append(float(value))
+
+
+def _number(reward: Any) -> float:
+    try:
+        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise NodeQError(f"The environment's reward must be one number, not {reward!r}.") from None
+    if not abs(value) < 1e38:
+        raise NonFiniteError(f"The environment's reward is {value} (NaN or infinite).")
+    return value
+
+
+def _duration(info: Mapping[str, Any]) -> float:
+    try:
+        duration = float(np.asarray(info["duration"]).item())
+    except (TypeError, ValueError):
+        return -1.0
+    return duration if 0 <= duration < math.inf else -1.0

@@ -1,26 +1,38 @@
-"""Any supported observation <-> one flat row of numbers."""
+"""Any supported observation <-> flat blocks of numbers, each in its own dtype."""
 
-import itertools
 import math
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from rllib_nodeq.errors import NodeQError, NonFiniteError
+from rllib_nodeq.spaces.masks import MASK_KEY
 from rllib_nodeq.spaces.tree import Leaf, assembler, leaves
 
-MASK_KEY = "action_mask"
 PLANNING_KEYS = ("map", "goal", "position")
-_MIN_IMAGE_SIDE = 8
 _ONE_HOT = (spaces.Discrete, spaces.MultiDiscrete)
+# torch has no arithmetic on these. Wrapping round keeps the differences between uint64s.
+_WIDENED = {
+    np.dtype(narrow): np.dtype(wide)
+    for narrow, wide in [("?", "u1"), ("u2", "i4"), ("u4", "i8"), ("u8", "i8"), ("f2", "f4")]
+}
 
 
-def is_image(space: spaces.Space) -> bool:
-    """Whether `space` is a Box shaped HW, HWC or CHW, with both sides at least 8."""
+def is_picture(space: spaces.Space) -> bool:
+    """Whether a Box is surely an HW, HWC or CHW picture, and not a table or a window of readings.
+
+    Every entry must have the same, finite bounds. The less it looks like bytes with colour
+    channels, the larger it must be: a small picture loses little by being read as a table.
+    """
     if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
         return False
-    return sorted(space.shape)[-2] >= _MIN_IMAGE_SIDE
+    if not space.is_bounded() or np.ptp(space.low * 1.0) or np.ptp(space.high * 1.0):
+        return False
+    is_bytes = (space.low.flat[0], space.high.flat[0]) == (0, 255)
+    least = {(3, True): 8, (3, False): 16, (2, True): 16, (2, False): 64}
+    return sorted(space.shape)[-2] >= least[len(space.shape), is_bytes]
 
 
 def has_planning_keys(space: Any) -> bool:
@@ -28,72 +40,92 @@ def has_planning_keys(space: Any) -> bool:
     return isinstance(space, spaces.Dict) and space.keys() >= set(PLANNING_KEYS)
 
 
-class ObservationCodec:
-    """Flattens observations into rows of `size` numbers. Discrete parts become one-hot.
+class Field(NamedTuple):
+    """A leaf of the space, its shape once one-hot, and its place in its block."""
+
+    leaf: Leaf
+    shape: tuple[int, ...]
+    block: str
+    place: slice
+
+
+class Block(NamedTuple):
+    """Numbers that are stored and scaled together: one picture, or all else of one dtype.
 
     Attributes:
-        columns: Each leaf of the space, with its place in a row.
-        mask: The place of `observation["action_mask"]`, if there is one.
-        dtype: uint8 if that holds every part, as for plain images; otherwise float32.
+        indicators: [size] flags of the entries that are 0 or 1, and need no scaling.
     """
 
-    def __init__(self, space: spaces.Space) -> None:
+    size: int
+    dtype: np.dtype
+    is_picture: bool
+    indicators: np.ndarray
+
+
+class ObservationCodec:
+    """Flattens observations into named blocks. Discrete parts become one-hot.
+
+    Nothing is cast: a block has the dtype that the environment really gave, whatever it declared.
+
+    Args:
+        space: The environment's observation space.
+        pictures: The keys of the leaves that are pictures. By default, `is_picture` decides.
+    """
+
+    def __init__(self, space: spaces.Space, pictures: Collection[str] | None = None) -> None:
         parts = list(leaves(space))
-        self._shapes = [_shape(leaf) for leaf in parts]
-        ends = [0, *itertools.accumulate(map(math.prod, self._shapes))]
-        places = [slice(*pair) for pair in itertools.pairwise(ends)]
-        self.columns = list(zip(parts, places, strict=True))
-        self.size = ends[-1]
-        self.mask = next((place for leaf, place in self.columns if leaf.path == (MASK_KEY,)), None)
-        compact = all(
-            not isinstance(leaf.space, spaces.Box) or leaf.space.dtype in (np.uint8, np.bool_)
-            for leaf in parts
-        )
-        self.dtype = np.dtype(np.uint8 if compact else np.float32)
+        if pictures is None:
+            pictures = [leaf.key for leaf in parts if is_picture(leaf.space)]
+        candidates = [leaf.key for leaf in parts if len(_shape(leaf)) in (2, 3)]
+        if not set(pictures) <= set(candidates):
+            raise NodeQError(f"pictures must be among {candidates}, not {list(pictures)}.")
+        self.pictures, self.fields = list(pictures), []
+        self.blocks: dict[str, Block] = {}
+        for index, leaf in enumerate(parts):
+            dtype = np.dtype(np.uint8 if isinstance(leaf.space, _ONE_HOT) else leaf.space.dtype)
+            dtype = _WIDENED.get(dtype, dtype)
+            name = f"observation_{index if leaf.key in pictures else dtype}"
+            empty = Block(0, dtype, leaf.key in pictures, np.zeros(0, bool))
+            block, size = self.blocks.get(name, empty), math.prod(_shape(leaf))
+            is_flag = not isinstance(leaf.space, spaces.Box) or MASK_KEY in leaf.path
+            indicators = np.append(block.indicators, np.full(size, is_flag))
+            self.blocks[name] = block._replace(size=len(indicators), indicators=indicators)
+            self.fields.append(Field(leaf, _shape(leaf), name, slice(block.size, len(indicators))))
         self._assemble = assembler(space)
         self._is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
 
-    def encode(self, observation: Any) -> np.ndarray:
-        """Return a new [size] row, so that the environment may reuse its own arrays."""
-        row = np.empty(self.size, self.dtype)
-        for (leaf, place), shape in zip(self.columns, self._shapes, strict=True):
+    def encode(self, observation: Any) -> dict[str, np.ndarray]:
+        """Return new [size] blocks, so that the environment may reuse its own arrays."""
+        pieces: dict[str, list[np.ndarray]] = {name: [] for name in self.blocks}
+        for leaf, shape, block, _ in self.fields:
             try:
-                row[place] = _flatten(leaf.space, leaf.read(observation), shape)
+                values = _flatten(leaf.space, leaf.read(observation), shape)
             except (LookupError, TypeError, ValueError) as error:
                 raise NodeQError(
                     f"{leaf.name('observation')} does not fit its space {leaf.space}: {error}"
                 ) from None
-        if not np.isfinite(row).all():
-            leaf = next(leaf for leaf, place in self.columns if not np.isfinite(row[place]).all())
-            raise NonFiniteError(
-                f"The environment's {leaf.name('observation')} is NaN or infinite."
-            )
-        return row
+            # A NaN spreads through a dot product, which is far quicker than a test of each entry.
+            suspect = values.dtype.kind == "f" and not math.isfinite(np.vdot(values, values))
+            if suspect and not np.isfinite(values).all():
+                raise NonFiniteError(
+                    f"The environment's {leaf.name('observation')} is NaN or infinite."
+                )
+            pieces[block].append(values)
+        return {
+            name: np.concatenate(each) if len(each) > 1 else each[0].copy()
+            for name, each in pieces.items()
+        }
 
-    def unflatten(self, rows: Any) -> Any:
-        """Nest [B, size] rows (array or tensor) as the space does, with a leading batch axis."""
+    def unflatten(self, blocks: Mapping[str, Any]) -> Any:
+        """Nest [B, size] blocks (arrays or tensors) as the space does, with a batch axis."""
         if self._is_vector:
-            return rows
-        parts = zip(self.columns, self._shapes, strict=True)
-        return self._assemble([rows[:, at].reshape(len(rows), *shape) for (_, at), shape in parts])
-
-    def mask_columns(self, choice_shape: tuple[int, ...]) -> np.ndarray | None:
-        """Return [K, M] columns of a row: choice k is legal if all M of its columns are set.
-
-        A mask has an entry per choice or, for an action with several discrete parts, per value
-        of the first part, or per value of each part in turn.
-        """
-        if self.mask is None:
-            return None
-        size, count = self.mask.stop - self.mask.start, math.prod(choice_shape)
-        digits = np.array(list(np.ndindex(choice_shape)))
-        if size == count:
-            return self.mask.start + np.arange(count)[:, None]
-        if choice_shape and size == choice_shape[0]:
-            return self.mask.start + digits[:, :1]
-        if choice_shape and size == sum(choice_shape):
-            return self.mask.start + digits + np.cumsum([0, *choice_shape[:-1]])
-        raise NodeQError(f"{MASK_KEY} has {size} entries, but the action has {count} choices.")
+            return blocks[self.fields[0].block]
+        return self._assemble(
+            [
+                blocks[block][:, place].reshape(len(blocks[block]), *shape)
+                for _, shape, block, place in self.fields
+            ]
+        )
 
 
 def _shape(leaf: Leaf) -> tuple[int, ...]:
@@ -110,9 +142,11 @@ def _shape(leaf: Leaf) -> tuple[int, ...]:
 def _flatten(space: spaces.Space, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     array = np.asarray(value)
     if isinstance(space, _ONE_HOT):
-        if not space.contains(array.astype(space.dtype, casting="same_kind")):
+        if array.dtype.kind not in "iub" or not space.contains(array.astype(space.dtype)):
             raise ValueError(f"got {value!r}")
-        return np.asarray(spaces.flatten(space, array))
+        return np.asarray(spaces.flatten(space, array), np.uint8)
     if array.shape != shape and not array.size == math.prod(shape) == 1:
         raise ValueError(f"got shape {array.shape}")
-    return array.ravel()
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"got {value!r}")
+    return array.ravel().astype(_WIDENED.get(array.dtype, array.dtype), copy=False)

@@ -12,7 +12,8 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
         bounds = {"low": _bound_to_json(space.low), "high": _bound_to_json(space.high)}
         return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
     if isinstance(space, spaces.Discrete):
-        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        values: dict[str, Any] = {"n": int(space.n), "start": int(space.start)}
+        return {"type": "Discrete", "dtype": str(space.dtype), **values}
     if isinstance(space, spaces.MultiDiscrete):
         values = {"nvec": space.nvec.tolist(), "start": space.start.tolist()}
         return {"type": "MultiDiscrete", "dtype": str(space.dtype), **values}
@@ -32,7 +33,7 @@ def space_from_json(description: dict[str, Any]) -> spaces.Space:
             low, high = (_bound_from_json(bound, shape, dtype) for bound in (low, high))
             return spaces.Box(low, high, tuple(shape), dtype)
         case {"type": "Discrete", "n": n, "start": start}:
-            return spaces.Discrete(n, start=start)
+            return spaces.Discrete(n, start=start, dtype=description.get("dtype", "int64"))
         case {"type": "MultiDiscrete", "nvec": nvec, "start": start, "dtype": dtype}:
             return spaces.MultiDiscrete(nvec, dtype, start=start)
         case {"type": "MultiBinary", "n": n}:

@@ -1,10 +1,13 @@
 """Tuple and Dict spaces as ordered lists of leaves."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from gymnasium import spaces
+
+#: Makes a member of a space from one value for each leaf.
+type Builder = Callable[[Sequence[Any]], Any]
 
 
 class Leaf(NamedTuple):
@@ -22,6 +25,11 @@ class Leaf(NamedTuple):
     def name(self, root: str) -> str:
         """Return the expression that indexes this leaf, such as `action[1][0]`."""
         return root + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def key(self) -> str:
+        """How settings name this leaf: its keys joined by dots, such as `arm.speed`."""
+        return ".".join(map(str, self.path))
 
 
 def children(space: spaces.Space) -> dict[Any, spaces.Space] | None:
@@ -41,19 +49,20 @@ def leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
             yield from leaves(part, (*path, key))
 
 
-def assembler(space: spaces.Space, first: int = 0) -> Callable[[Sequence[Any]], Any]:
+def assembler(space: spaces.Space, first: int = 0) -> Builder:
     """Return a function that nests one value per leaf, from index `first` on, as `space` does."""
     parts = children(space)
     if parts is None:
         return itemgetter(first)
-    is_tuple = isinstance(space, spaces.Tuple)
-    if is_tuple and all(children(part) is None for part in parts.values()):
-        # One slice, since a task may have a thousand of these.
-        return lambda values: tuple(values[first : first + len(parts)])
     builders, offset = {}, first
     for key, part in parts.items():
         builders[key] = assembler(part, offset)
         offset += len(list(leaves(part)))
-    if is_tuple:
+    return nester(space, builders)
+
+
+def nester(space: spaces.Space, builders: Mapping[Any, Builder]) -> Builder:
+    """Return a builder of a Tuple's or a Dict's members, from the builders of its parts."""
+    if isinstance(space, spaces.Tuple):
         return lambda values: tuple([build(values) for build in builders.values()])
     return lambda values: {key: build(values) for key, build in builders.items()}

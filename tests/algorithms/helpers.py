@@ -15,7 +15,7 @@ def quick(env=AIM, env_config=None, **settings):
 
 
 def trained(algo):
-    while algo.steps < algo.config.options.total_steps:
+    while algo.steps < algo.recipe.options.total_steps:
         algo.train()
     return algo
 

@@ -1,9 +1,14 @@
+import os
+import time
+
 import numpy as np
 import pytest
 
-from rllib_nodeq import evaluate
-from rllib_nodeq.errors import EnvironmentFailure
+from rllib_nodeq import NodeQ, evaluate, load_policy, train
+from rllib_nodeq.errors import EnvironmentFailure, LearnerFailure
+from rllib_nodeq.experiments.run_folder import RunFolder
 from tests.algorithms.helpers import flat, quick, trained, weights
+from tests.tasks import Aim
 
 FAULTY = "tests.tasks:Faulty"
 
@@ -28,6 +33,17 @@ def test_two_learners_keep_identical_weights_learn_and_restore(build, tmp_path):
     algo.save_to_path(tmp_path)
     saved = weights(algo)
     assert evaluate(algo.greedy_policy(), 100)["return_mean"] > 0.9
+    sizes = algo.call_learners(
+        [lambda each: len(each.learning["default_policy"].experience.replay)]
+    )
+    assert sum(sizes) == 2001  # Both hold the first episode.
+    assert min(sizes) > 900
+    assert (
+        NodeQ.from_checkpoint(tmp_path, num_learners=0).train()["learners"]["default_policy"][
+            "replay_size"
+        ]
+        == 3000
+    )
     algo.train()
     algo.restore_from_path(tmp_path)
     np.testing.assert_array_equal(weights(algo), saved)
@@ -51,3 +67,35 @@ def test_an_environment_that_keeps_raising_ends_the_run_with_its_traceback(build
     algo = build(quick(FAULTY, {"fault": "raise", "after": 3}, num_env_runners=runners))
     with pytest.raises(EnvironmentFailure, match=r"(?s)tasks\.py.*in step.*on fire"):
         algo.train()
+
+
+@pytest.mark.usefixtures("ray_runtime")
+def test_a_dead_learner_leaves_the_last_good_state_saved(tmp_path):
+    def kill(algorithm, **_):
+        if algorithm.steps == 600:
+            algorithm.learner_group.foreach_learner(lambda _: os._exit(1))
+
+    config = quick(num_learners=1, total_steps=900, steps_per_iteration=300)
+    with pytest.raises(LearnerFailure):
+        train(config.callbacks(on_train_result=kill), tmp_path)
+    assert [path.name for path in RunFolder(tmp_path).checkpoints()] == ["step_000000000600"]
+    assert evaluate(load_policy(tmp_path), 5)["episodes"] == 5
+
+
+def test_a_slow_runner_does_not_hold_up_the_others(build):
+    class Uneven(Aim):
+        def __init__(self, context):
+            super().__init__()
+            self.seconds = 0.01 * (context.worker_index == 2)
+
+        def step(self, action):
+            time.sleep(self.seconds)
+            return super().step(action)
+
+    algo = trained(build(quick(Uneven, num_env_runners=2, total_steps=3000, updates_per_step=0.02)))
+    count = algo.env_runner_group.foreach_env_runner
+    quick_one, slow_one = count(
+        lambda each: each.num_env_steps_sampled_lifetime, local_env_runner=False
+    )
+    assert quick_one + slow_one == algo.steps == 3000
+    assert quick_one > 2 * slow_one

@@ -16,7 +16,7 @@ SMALL = {"MarsRover": {"size": 10}, "Navigation": {"size": 8}, "WebNav": {"pages
 
 
 def imitation(name, **settings):
-    return ImitationConfig().environment(f"nodeq/{name}-v0", SMALL[name]).set(**settings)
+    return ImitationConfig().environment(f"nodeq/{name}-v0", env_config=SMALL[name]).set(**settings)
 
 
 @pytest.mark.parametrize("name", ["MarsRover", "Navigation"])
@@ -51,10 +51,11 @@ def test_every_model_is_saved_whole_and_drawn(tmp_path, name, model):
 def test_a_file_of_forces_teaches_what_the_expert_does(tmp_path):
     config = imitation("Navigation", total_steps=64, maps=10)
     shown = config.build_algo()
-    np.savez(tmp_path / "forces.npz", **shown.data)
+    [data] = shown.call_learners([lambda learner: learner.demonstrations])
+    np.savez(tmp_path / "forces.npz", **data)
     read = config.set(demonstrations=str(tmp_path / "forces.npz")).build_algo()
     torch.testing.assert_close(*(trained(run).get_module().state_dict() for run in (shown, read)))
-    np.savez(tmp_path / "forces.npz", **shown.data | {"positions": shown.data["positions"] + 8})
+    np.savez(tmp_path / "forces.npz", **data | {"positions": data["positions"] + 8})
     with pytest.raises(NodeQError, match="positions must lie on the map"):
         config.build_algo()
 
@@ -65,7 +66,6 @@ def test_a_policy_is_not_scored_on_another_site():
         evaluate(policy, 1, env_config={"pages": 301})
 
 
-@pytest.mark.usefixtures("ray_runtime")
 def test_the_robot_keeps_its_planner_and_needs_its_folder_only_at_the_start(tmp_path):
     source, run = tmp_path / "planner", tmp_path / "robot"
     grid = ImitationConfig().environment(env_config={"size": 8, "corner_cutting": False})

@@ -84,7 +84,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
         if row["num_env_steps_sampled_lifetime"] == 800:
             raise OSError
 
-    with pytest.raises(OSError, match=r"^$"):
+    with pytest.raises(OSError, match="saved at step 800"):
         train(config, tmp_path, on_result=crash)
     train(config, tmp_path, resume=True)
     unbroken = trained(config.build_algo()).greedy_policy().planner.state_dict()
@@ -106,3 +106,16 @@ def test_what_a_release_stored_still_opens(fixture):
         costs = policy.planner.costs(torch.eye(3)[None, None])[0, :, 0, 1]
         assert costs.tolist() == pytest.approx(expected["vin"], rel=1e-4)
     assert run.train()["num_env_steps_sampled_lifetime"] == 800
+
+
+def test_two_learners_imitate_with_identical_weights(build):
+    algo = trained(build(imitation(num_learners=2, total_steps=4000, maps_per_batch=4)))
+    np.testing.assert_equal(*algo.call_learners([lambda learner: learner.module.get_state()]))
+    assert evaluate(algo.greedy_policy(), 50)["success_rate"] > 0.95
+
+
+def test_imitation_has_rllibs_evaluation_and_callbacks(build):
+    seen = []
+    config = imitation(total_steps=8).evaluation(evaluation_interval=1, evaluation_duration=5)
+    result = build(config.callbacks(on_evaluate_end=lambda **_: seen.append(1))).train()
+    assert (result["evaluation"]["env_runners"]["episodes"], seen) == (5, [1])

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from mpe2 import simple_spread_v4
 from ray import tune
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.rllib.examples.envs.classes.multi_agent import MultiAgentCartPole
 
 from nodeq_envs.delay import with_delay
-from rllib_nodeq import NodeQError, evaluate, load_policy
-from tests.algorithms.helpers import quick, trained
+from rllib_nodeq import NodeQ, NodeQError, evaluate, load_policy
+from tests.algorithms.helpers import flat, quick, trained
 from tests.cli.commands import output_of
 from tests.tasks import SCHEDULE, SIGNATURE, wage
 
@@ -37,11 +38,14 @@ def ledger(env=LEDGER, **settings):
     ids=["by-space", "one-each", "remote-aec"],
 )
 def test_replay_holds_each_agents_own_transitions_and_all_of_them(build, config, players):
-    experience = trained(build(config)).get_state()["nodeq"]["experience"]
-    assert experience.keys() == players.keys()
+    [replays] = trained(build(config)).get_state()["replay"]
+    assert replays.keys() == players.keys()
     for policy, agents in players.items():
-        replay = experience[policy]["replay"]
-        columns = (*replay["rows"].T[:2], replay["reward"], replay["next_rows"][:, 1])
+        steps = replays[policy]
+        order = np.lexsort((steps["agent"], steps["episode"]))
+        decided = np.flatnonzero(~steps["last"][order])
+        now, later, seen = order[decided], order[decided + 1], steps["observation_float32"]
+        columns = (seen[now, :2], steps["reward"][later], seen[later, 1])
         found, counts = np.unique(np.column_stack(columns), axis=0, return_counts=True)
         expected = [
             [SIGNATURE[agent], start, sum(wage(agent, t + 1) for t in range(start, end)), end]
@@ -69,14 +73,70 @@ def test_callbacks_get_multi_agent_episodes_with_every_reward(build, env):
 
 def test_only_policies_to_train_are_trained(build, tmp_path):
     algo = build(by_agent(ledger()).multi_agent(policies_to_train=["bob"]))
-    updates = {
-        name: each["num_updates_lifetime"] for name, each in algo.train()["learners"].items()
+    before = algo.get_weights()
+    algo.train()
+    moved = {
+        name
+        for name, each in algo.get_weights().items()
+        if not np.array_equal(flat({0: each}), flat({0: before[name]}))
     }
-    assert updates == {"ann": 0, "bob": 36, "cy": 0}
+    assert moved == {"bob"}
     policy = load_policy(algo.export_policy(tmp_path))
     assert policy.act([3, 2, 0], agent="cy") in (0, 1)
     with pytest.raises(NodeQError, match="agent must be one of"):
         policy.act([1, 0])
+
+
+def test_a_module_has_its_own_overrides(build):
+    overrides = {"bob": {"lr": 1e-5, "width": 8, "final_lr_fraction": 1}}
+    algo = build(by_agent(ledger()).multi_agent(algorithm_config_overrides_per_module=overrides))
+    assert algo.train()["learners"]["bob"]["learning_rate"] == 1e-5
+    assert algo.used_settings()["width"] == {"ann": 32, "bob": 8, "cy": 32}
+    with pytest.raises(NodeQError, match="total_steps cannot be set for the module"):
+        build(
+            by_agent(ledger()).multi_agent(
+                algorithm_config_overrides_per_module={"cy": {"total_steps": 9}}
+            )
+        )
+
+
+@pytest.mark.parametrize("runners", [0, 1])
+def test_self_play_against_a_frozen_copy_survives_a_checkpoint(build, tmp_path, runners):
+    def against_the_copy(agent, _):
+        return "main" if agent == "agent_0" else "frozen"
+
+    config = quick(
+        "nodeq/DelayConsensus-v0",
+        steps_per_iteration=400,
+        total_steps=2000,
+        num_env_runners=runners,
+    )
+    algo = build(
+        config.multi_agent(
+            policies={"main"}, policy_mapping_fn=lambda *_: "main", policies_to_train=["main"]
+        )
+    )
+    algo.train()
+    main = algo.get_module("main")
+    frozen = main.get_state()
+    algo.add_module(
+        "frozen", RLModuleSpec.from_module(main), new_agent_to_module_mapping_fn=against_the_copy
+    )
+    algo.set_state({"learner_group": {"learner": {"rl_module": {"frozen": frozen}}}})
+    algo.train()
+    algo.save_to_path(tmp_path)
+    restored = NodeQ.from_checkpoint(
+        tmp_path, policy_mapping_fn=against_the_copy, num_env_runners=0
+    )
+    for each in (algo, restored):
+        assert each.train()["env_runners"]["module_episode_returns_mean"].keys() == {
+            "main",
+            "frozen",
+        }
+        np.testing.assert_equal(each.get_module("frozen").get_state(), frozen)
+        assert each.greedy_policy().agents["agent_1"] == "frozen"
+    algo.remove_module("frozen", new_agent_to_module_mapping_fn=lambda *_: "main")
+    assert algo.train()["num_env_steps_sampled_lifetime"] == 1600
 
 
 def test_agents_with_different_spaces_cannot_share_a_policy(build):

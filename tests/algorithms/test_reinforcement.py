@@ -8,7 +8,8 @@ from ray.rllib.core.columns import Columns
 import nodeq_envs
 from nodeq_envs.planning.gridworld import GridWorld
 from rllib_nodeq import NodeQError, ReinforcementConfig, VINModule, evaluate, load_policy, train
-from rllib_nodeq.run_folder import STEPS, RunFolder
+from rllib_nodeq.algorithms.vin.reinforcement import PlanningDQN
+from rllib_nodeq.experiments.run_folder import STEPS, RunFolder
 from tests.algorithms.helpers import trained
 
 
@@ -50,9 +51,12 @@ def test_moves_on_sparse_maps_teach_which_are_impossible_in_a_maze():
     np.testing.assert_array_equal(possible[:, free], np.isfinite(maze.grid.costs)[:, free])
 
 
-@pytest.mark.usefixtures("ray_runtime")
 def test_stock_dqn_learns_to_plan_across_a_resume(tmp_path):
     train(reinforcement(algorithm="dqn", total_steps=2000), tmp_path)
+    [checkpoint] = RunFolder(tmp_path).checkpoints()
+    restored = PlanningDQN.from_checkpoint(checkpoint)
+    assert restored.local_replay_buffer.get_num_timesteps() == restored.steps >= 2000
+    restored.stop()
     train(reinforcement(algorithm="dqn", total_steps=4000), tmp_path, resume=True)
     steps = [int(row[STEPS]) for row in RunFolder(tmp_path).read_progress()]
     assert steps == sorted(set(steps))

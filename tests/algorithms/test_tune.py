@@ -3,8 +3,8 @@ import pytest
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 
-from rllib_nodeq import NodeQ, NodeQError
-from rllib_nodeq.run_folder import RETURN
+from rllib_nodeq import Imitation, ImitationConfig, NodeQ, NodeQError, load_policy
+from rllib_nodeq.experiments.run_folder import RETURN
 from tests.algorithms.helpers import flat, quick
 
 pytestmark = pytest.mark.usefixtures("ray_runtime")
@@ -14,18 +14,20 @@ class Inspected(NodeQ):
     """Reports what its runner and learner really hold."""
 
     def step(self):
-        before = self.learner_group.get_weights()["default_policy"]["network.head.codes.bias"].sum()
+        before = self.learner_group.get_weights()["default_policy"][
+            "network.curves.head.codes.bias"
+        ].sum()
         result = super().step()
         runner = self.env_runner
         network = runner.module["default_policy"].network
         learner = self.learner_group.get_state(components="learner/rl_module", inference_only=True)
         return result | {
             "before": float(before),
-            "after": float(network.head.codes.bias.detach().numpy().sum()),
+            "after": float(network.curves.head.codes.bias.detach().numpy().sum()),
             "in_sync": np.array_equal(
                 flat(runner.module.get_state()), flat(learner["learner"]["rl_module"])
             ),
-            "built": f"{network.options.field} {network.solver.method} {network.options.width}",
+            "built": "{field} {solver} {width}".format(**dict(network.options)),
             "runner_n_step": runner.config.n_step,
             "score": self.config.lr,
         }
@@ -98,3 +100,16 @@ def test_after_a_pbt_exploit_the_donors_weights_and_the_new_settings_are_in_use(
 def test_the_registered_name_refuses_a_trial_that_cannot_fit(tmp_path):
     with pytest.raises(NodeQError, match=r"needs 5 CPUs.*has 4"):
         fit("NodeQ", quick(num_env_runners=4), tmp_path, 1, metric=RETURN)
+
+
+@pytest.mark.parametrize(
+    ("trainable", "config"),
+    [(NodeQ, quick()), (Imitation, ImitationConfig().set(total_steps=16, maps=4))],
+    ids=["nodeq", "imitation"],
+)
+def test_a_trials_checkpoint_opens_as_an_algorithm_and_as_a_policy(tmp_path, trainable, config):
+    [result] = fit(trainable, config, tmp_path, 1, metric="training_iteration")
+    algo = trainable.from_checkpoint(result.checkpoint)
+    assert algo.steps == config.total_steps
+    assert type(load_policy(result.path)) is type(algo.greedy_policy())
+    algo.stop()

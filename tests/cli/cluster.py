@@ -1,6 +1,7 @@
 """A real two-node cluster that has our dependencies, but not this package."""
 
 import contextlib
+import json
 import os
 import secrets
 import signal
@@ -14,9 +15,19 @@ import urllib.request
 import venv
 from pathlib import Path
 
+from ray.autoscaler._private.fake_multi_node import node_provider as fake
+
 from tests.cli.commands import wait_for
 from tests.offline import ROOT
 
+COMMAND_STEPS = (
+    "initialization",
+    "setup",
+    "head_setup",
+    "worker_setup",
+    "head_start_ray",
+    "worker_start_ray",
+)
 RAY = ["-m", "ray.scripts.scripts"]
 # `ray start --address` declines under the setting that keeps Ray on loopback, so the second
 # node is started as Ray's own test clusters start theirs.
@@ -54,7 +65,7 @@ def status_without_token(url):
 
 
 class Cluster:
-    def __init__(self, folder, stack):
+    def __init__(self, folder, stack, autoscaler):
         self.folder, self.stack = folder, stack
         # A path file adds our site-packages without running its own path files, and it is one
         # of those that installs this checkout.
@@ -75,11 +86,46 @@ class Cluster:
             name: free_port() for name in ("ray-client-server-port", "dashboard-agent-listen-port")
         }
         options = [f"--{name}={port}" for name, port in ports.items()]
+        if autoscaler:
+            options.append(f"--autoscaling-config={self.fake_autoscaling(autoscaler)}")
         head = self.start_node("head", *RAY, "start", "--head", "--block", "--num-cpus=0", *options)
         wait_for(lambda: status_without_token(f"{self.url}/api/jobs/"), head, interval=0.5)
-        self.worker = self.start_node(
-            "worker", "-c", SECOND_NODE.format(port=self.port, folder=folder)
-        )
+        if not autoscaler:
+            second = SECOND_NODE.format(port=self.port, folder=folder)
+            self.worker = self.start_node("worker", "-c", second)
+
+    def fake_autoscaling(self, version):
+        """Return a config for Ray's fake provider, which starts its nodes on this machine."""
+        config = {
+            "cluster_name": "fake",
+            "max_workers": 1,
+            "head_node_type": "ray.head.default",
+            "provider": {"type": "fake_multinode", "use_node_id_as_ip": True},
+            "auth": {},
+            "file_mounts": {},
+            "cluster_synced_files": [],
+            "upscaling_speed": 1.0,
+            "idle_timeout_minutes": 5,
+            **{f"{step}_commands": [] for step in COMMAND_STEPS},
+        }
+        config["provider"] |= {"disable_node_updaters": True, "disable_launch_config_check": True}
+        config["available_node_types"] = {
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "worker": {
+                "resources": {"CPU": 2, "object_store_memory": 10**8},
+                "node_config": {},
+                "max_workers": 1,
+            },
+        }
+        self.env |= {"AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_FAKE_CLUSTER": "1"}
+        self.env["RAY_enable_autoscaler_v2"] = str(version - 1)
+        if version == 2:
+            config["provider"] |= {"launch_multiple": True, "head_node_id": fake.FAKE_HEAD_NODE_ID}
+            names = ("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING")
+            self.env |= dict.fromkeys(names, fake.FAKE_HEAD_NODE_ID)
+        config["provider"]["gcs_address"] = f"127.0.0.1:{self.port}"
+        (self.folder / "autoscaling.json").write_text(json.dumps(config))
+        return self.folder / "autoscaling.json"
 
     def start_node(self, name, *arguments):
         log = self.folder / f"{name}.log"
@@ -114,9 +160,9 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running_cluster():
+def running_cluster(autoscaler=None):
     with (
         tempfile.TemporaryDirectory(prefix="nq", ignore_cleanup_errors=True) as folder,
         contextlib.ExitStack() as stack,
     ):
-        yield Cluster(Path(folder), stack)
+        yield Cluster(Path(folder), stack, autoscaler)

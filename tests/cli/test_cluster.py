@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from rllib_nodeq.run_folder import STEPS, RunFolder
+from rllib_nodeq.experiments.run_folder import STEPS, RunFolder
 from tests.cli.cluster import running_cluster, status_without_token
-from tests.cli.commands import SMALL, score, wait_for
+from tests.cli.commands import SMALL, nodeq, score, succeeds, wait_for
 from tests.offline import ROOT
 
 
@@ -41,3 +41,40 @@ def test_a_users_environment_trains_on_the_second_node_and_survives_its_loss(clu
     healthy = [row["fault_tolerance/num_healthy_workers"] for row in progress]
     assert (healthy[0], healthy[-1], progress[-1][STEPS]) == ("1", "0", "8000")
     assert score(run.path, cwd=project)["return_mean"] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--num-env-runners", "9"], "needs 9 CPUs"),
+        (["--address", "ray://127.0.0.1:1"], "ray job submit"),
+        (["--set", "num_gpus_per_learner=1"], "local learner needs a GPU"),
+    ],
+)
+def test_what_the_cluster_can_never_run_is_refused(cluster, tmp_path, arguments, message):
+    joined = ("--address", f"127.0.0.1:{cluster.port}", "--out", tmp_path)
+    result = nodeq(
+        "train",
+        "nodeq/Platform-v0",
+        *joined,
+        *arguments,
+        env=cluster.env | {"CUDA_VISIBLE_DEVICES": ""},
+    )
+    assert result.returncode == 1
+    assert message in result.stderr.splitlines()[-1]
+
+
+def test_an_autoscaler_brings_up_the_workers_that_a_run_needs(tmp_path):
+    with running_cluster(autoscaler=1) as growing:
+        joined = ("--address", f"127.0.0.1:{growing.port}", "--out", tmp_path)
+        succeeds(
+            "train",
+            "nodeq/Platform-v0",
+            "--steps",
+            300,
+            "--num-env-runners",
+            1,
+            *joined,
+            env=growing.env,
+        )
+    assert RunFolder(tmp_path).read_progress()[-1]["fault_tolerance/num_healthy_workers"] == "1"

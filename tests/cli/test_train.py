@@ -10,8 +10,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from rllib_nodeq.run_folder import RETURN, STEPS, RunFolder
-from tests.cli.commands import NODEQ, SMALL, error_of, nodeq, score, succeeds, wait_for
+from rllib_nodeq import NodeQError, load_policy
+from rllib_nodeq.cli import launch
+from rllib_nodeq.experiments.journal import Journal
+from rllib_nodeq.experiments.run_folder import RETURN, STEPS, RunFolder
+from tests.cli.commands import NODEQ, SMALL, error_of, nodeq, output_of, score, succeeds, wait_for
 
 AIM = "tests.tasks:Aim"
 
@@ -34,7 +37,8 @@ def test_train_evaluate_and_plot(tmp_path):
     run = tmp_path / "runs" / "platform-v0-1"
     *progress, last = result.stderr.splitlines()
     assert all(
-        re.fullmatch(r"[\d,/]+ steps  return \S+  [\d,]+ steps/s", line) for line in progress
+        re.fullmatch(r"[\d,/]+ steps  return \S+  greedy \S+  [\d,]+ steps/s", line)
+        for line in progress
     )
     assert last == "Saved in runs/platform-v0-1"
     time.sleep(1)
@@ -109,6 +113,57 @@ def test_a_run_survives_ctrl_c_and_then_a_kill_during_a_checkpoint(tmp_path):
     assert score(tmp_path)["return_mean"] > 0.95
 
 
+@pytest.mark.parametrize(
+    ("fault", "extra", "code"),
+    [(None, ["--num-env-runners", "1"], 130), ("hang", [], 130), ("hang in C", [], 1)],
+)
+def test_sigterm_to_the_group_saves_even_if_the_simulator_hangs(tmp_path, fault, extra, code):
+    run, flag = RunFolder(tmp_path / "run"), tmp_path / "struck"
+    task = json.dumps({"fault": fault, "after": 80 if fault else 10**9, "flag": str(flag)})
+    command = [*NODEQ, "train", "tests.tasks:Faulty", "--env-config", task, "--out", str(run.path)]
+    with subprocess.Popen([*command, *SMALL, *extra], start_new_session=True) as process:
+        wait_for(flag.exists if fault else run.read_progress, process)
+        process.terminate()  # `timeout` signals the process, and then its group.
+        os.killpg(process.pid, signal.SIGTERM)
+        assert process.wait(50) == code
+    assert run.checkpoints()
+    assert load_policy(run.path).act([5.0])
+
+
+def test_json_stays_clean_when_a_simulator_prints_from_c(tmp_path):
+    output_of(
+        "train",
+        "tests.tasks:Faulty",
+        "--env-config",
+        '{"fault": "print"}',
+        "--steps",
+        1,
+        "--out",
+        tmp_path,
+    )
+    result = succeeds("evaluate", tmp_path, "--json", "--episodes", 3)
+    assert json.loads(result.stdout)["episodes"] == result.stderr.count("from C") == 3
+
+
+def test_runs_that_start_together_get_their_own_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert launch.new_folder(AIM) != launch.new_folder(AIM)
+
+
+def test_a_full_disk_under_the_events_is_reported(tmp_path):
+    journal = Journal(RunFolder(tmp_path), 0)
+    [events] = (
+        entry
+        for entry in Path("/proc/self/fd").iterdir()
+        if "tfevents" in os.path.realpath(entry) and str(tmp_path) in os.path.realpath(entry)
+    )
+    with Path("/dev/full").open("wb") as full:
+        os.dup2(full.fileno(), int(events.name))
+    with pytest.raises(NodeQError, match="No space left"):
+        journal.add({STEPS: 1, "time_this_iter_s": 1})
+    journal.close()
+
+
 def test_a_search_is_interrupted_resumed_ranked_and_exported(tmp_path):
     start = ["tune", AIM, "--out", str(tmp_path)]
     settings = ["--steps", "3000", "--trials", "4", "--set", "field=linear", *SMALL]
@@ -123,6 +178,7 @@ def test_a_search_is_interrupted_resumed_ranked_and_exported(tmp_path):
     assert [row[0] for row in rows] == ["1", "2", "3", "4"]
     assert rows[0][2] == "3000"
     assert score(tmp_path)["return_mean"] > 0.9
+    assert "nodeq tune" in error_of("train", AIM, "--out", tmp_path, "--resume")
 
 
 @pytest.mark.parametrize(
@@ -138,7 +194,8 @@ def test_a_search_is_interrupted_resumed_ranked_and_exported(tmp_path):
         ("train nodeq/Platform-v0 --env-config {", "not valid JSON"),
         ('train nodeq/Platform-v0 --env-config {"nois":1}', "Cannot build.*nois"),
         ("train nodeq/Platform-v0 --out used", "already in use"),
-        ("train nodeq/Platform-v0 --out s3://bucket/run", "mount shared storage"),
+        ("train nodeq/Platform-v0 --out nowhere://run", "Cannot use nowhere://run"),
+        ("imitate nodeq/GridWorld-v0 --set steps=9", "K is iterations"),
         ("train nodeq/Platform-v0 --out missing --resume", "config.json is missing"),
         ("train nodeq/Platform-v0 --out used --resume", "config.json is missing or damaged"),
         ("evaluate missing", "missing does not exist"),

@@ -28,7 +28,12 @@ def shake(module, size=0.05, seed=0):
     return module
 
 
+def seen(rows):
+    """[B, n] float32 observations of a Box, as a network takes them."""
+    return {"observation_float32": rows}
+
+
 def random_network(action_space, observation_space=None, **options):
     torch.manual_seed(0)
-    options = NetworkOptions.parse({"width": 16} | options)
+    options = NetworkOptions.parse({"width": 16, "parameter_map": "in_order"} | options)
     return shake(NodeQNetwork(observation_space or box(-1, 1, 3), action_space, options))

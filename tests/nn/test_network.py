@@ -3,15 +3,15 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Dict, Discrete, MultiBinary, Tuple
+from gymnasium.spaces import Dict, Discrete, MultiBinary, OneOf, Tuple
 from hypothesis import given
 
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn import LinearField, Solver
 from rllib_nodeq.nn.node.maximize import best_grid_point, projected_ascent
-from rllib_nodeq.rollouts.exploration import Exploration
-from tests.nn.random_networks import Oscillator, random_network
-from tests.spaces.strategies import action_spaces, observation_spaces
+from rllib_nodeq.rollouts.exploration import Exploration, Explorer
+from tests.nn.random_networks import Oscillator, random_network, seen
+from tests.spaces.strategies import nested_action_spaces, observation_spaces
 from tests.tasks import box
 
 ROWS = torch.randn(6, 3, generator=torch.Generator().manual_seed(0))
@@ -23,14 +23,18 @@ def per_choice(*parts):
 
 @torch.no_grad()
 def brute_force(network, row, points):
-    """Return the highest Q over a grid of every choice's parameters."""
-    best = -np.inf
-    for choice, levels in enumerate(network.actions.levels):
-        axes = [np.linspace(0, 1, count or points) for count in levels]
-        grid = torch.tensor(list(itertools.product(*axes)), dtype=torch.float32)
-        q = network(row.expand(len(grid), -1), torch.full((len(grid),), choice), grid).q
-        best = max(best, q.max().item())
-    return best
+    """Return the highest Q over a grid of every joint action."""
+    actions, each_part = network.codec.actions, []
+    for exists, part in zip(actions.exists, actions.levels, strict=True):
+        each_part.append([
+            (choice, x)
+            for choice in np.flatnonzero(exists)
+            for x in itertools.product(*(np.linspace(0, 1, n or points) for n in part[choice]))
+        ])  # fmt: skip
+    joint = list(itertools.product(*each_part))
+    choices = torch.tensor([[choice for choice, _ in each] for each in joint])
+    parameters = torch.tensor([[x for _, x in each] for each in joint], dtype=torch.float32)
+    return network(seen(row.expand(len(joint), -1)), choices, parameters).q.max().item()
 
 
 @pytest.mark.parametrize("field", ["linear", "mlp", Oscillator])
@@ -42,16 +46,18 @@ def brute_force(network, row, points):
         (per_choice(Discrete(5), Discrete(9)), {}, 0),
         (per_choice(box(0, 1, 2), box(0, 1)), {}, 41),
         (per_choice(*[box(0, 1)] * 5), {"choice_rank": 2}, 501),
+        (Tuple([OneOf([box(0, 1), box(0, 1, 0)]), OneOf([box(0, 1)] * 3)]), {}, 41),
+        (Tuple([OneOf([box(0, 1, 2), box(0, 1)])] * 2), {}, 7),
     ],
-    ids=["grid", "ascent", "discretised", "two-parameters", "many-choices"],
+    ids=["grid", "ascent", "discretised", "two-parameters", "many-choices", "sum", "sum-of-chains"],
 )
 @torch.no_grad()
 def test_the_selected_action_is_the_brute_force_maximum(field, space, options, points):
     network = random_network(
         space, field=field, solver_steps=16, training_resolution=257, **options
     )
-    best = network.select(ROWS[:3])
-    achieved = network(ROWS[:3], best.choice, best.parameters).q
+    best = network.select(seen(ROWS[:3]))
+    achieved = network(seen(ROWS[:3]), best.choice, best.parameters).q
     torch.testing.assert_close(best.q, achieved, atol=3e-3, rtol=0)
     for row, q in zip(ROWS[:3], achieved, strict=True):
         assert q >= brute_force(network, row, points) - 2e-3
@@ -72,24 +78,32 @@ def test_ascent_finishes_what_a_coarse_grid_starts_on_many_peaks():
     assert (coarse.amax(dim=1) >= fine.amax(dim=1) - 1e-7).float().mean() < 0.2
 
 
-@given(observation_spaces, action_spaces())
+@given(observation_spaces, nested_action_spaces)
 def test_every_action_is_a_member_of_the_space(observation_space, action_space):
-    network, rng = random_network(action_space, observation_space), np.random.default_rng(0)
+    network = random_network(action_space, observation_space)
     observation_space.seed(0)
-    rows = np.array([network.observations.encode(observation_space.sample()) for _ in range(8)])
-    wild = Exploration(0.5, 2.0).draw(rng, np.arange(8), network.actions.max_parameters)
-    for detour in (None, wild):
-        actions = network.actions.decode(*network.act(rows, detour))
+    codec = network.codec
+    columns = codec.stack([codec.observe(observation_space.sample(), {}) for _ in range(8)])
+    for perturbation in (None, explore(network, Exploration(0.5, 2.0), 8)):
+        actions = codec.actions.decode(*network.act(columns, perturbation))
         assert all(map(action_space.contains, actions))
 
 
+def explore(network, exploration, count):
+    explorer, rng = Explorer(network.codec.actions.free), np.random.default_rng(0)
+    return explorer.draw(exploration, rng, np.arange(count), [[] for _ in range(count)])[0]
+
+
+def masked(network, masks):
+    codec = network.codec
+    return codec.stack([codec.observe({"action_mask": mask}, {}) for mask in masks])
+
+
 def test_exploration_is_uniform_over_legal_choices_and_levels():
-    observation_space = Dict(action_mask=MultiBinary(4))
-    network = random_network(per_choice(*[Discrete(3)] * 4), observation_space)
-    rows = np.tile(np.array([0, 1, 0, 1], np.uint8), (6000, 1))
-    detour = Exploration(1.0, 0.0).draw(np.random.default_rng(0), np.arange(6000), 1)
-    choices, parameters = network.act(rows, detour)
-    np.testing.assert_allclose(np.bincount(choices) / 6000, [0, 0.5, 0, 0.5], atol=0.02)
+    network = random_network(per_choice(*[Discrete(3)] * 4), Dict(action_mask=MultiBinary(4)))
+    columns = masked(network, [np.int8([0, 1, 0, 1])] * 6000)
+    choices, parameters = network.act(columns, explore(network, Exploration(1.0, 0.0), 6000))
+    np.testing.assert_allclose(np.bincount(choices[:, 0]) / 6000, [0, 0.5, 0, 0.5], atol=0.02)
     np.testing.assert_allclose(
         np.unique(parameters, return_counts=True)[1] / 6000, 1 / 3, atol=0.02
     )
@@ -97,9 +111,9 @@ def test_exploration_is_uniform_over_legal_choices_and_levels():
 
 def test_greedy_choices_are_legal_and_an_empty_mask_is_refused():
     network = random_network(per_choice(*[box(0, 1)] * 3), Dict(action_mask=MultiBinary(3)))
-    assert network.act(np.eye(3, dtype=np.uint8))[0].tolist() == [0, 1, 2]
+    assert network.act(masked(network, np.eye(3, dtype=np.int8)))[0].tolist() == [[0], [1], [2]]
     with pytest.raises(NodeQError, match="allows no choice"):
-        network.act(np.zeros((1, 3), np.uint8))
+        network.act(masked(network, np.zeros((1, 3), np.int8)))
 
 
 @pytest.mark.parametrize(

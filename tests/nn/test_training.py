@@ -3,13 +3,11 @@ import copy
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
+from gymnasium.spaces import Dict, Discrete, MultiBinary, OneOf, Tuple
 
-from rllib_nodeq.nn.node.td import td_loss, td_target
-from rllib_nodeq.nn.node.trainer import QTrainer, TrainerOptions
-from rllib_nodeq.nn.normalization import RunningScales
-from rllib_nodeq.spaces import ObservationCodec
-from tests.nn.random_networks import random_network
+from rllib_nodeq.nn.node.td import Transitions, bent_target, next_value, td_loss
+from rllib_nodeq.nn.node.trainer import QTrainer, Terms, TrainerOptions
+from tests.nn.random_networks import random_network, seen
 from tests.tasks import box
 
 TWO_LEGS = Tuple([Discrete(2), box(0, 1, 2), box(0, 1)])
@@ -18,95 +16,102 @@ TWO_LEGS = Tuple([Discrete(2), box(0, 1, 2), box(0, 1)])
 def table(values):
     """A network whose Q is `values`, whatever it sees."""
     network = random_network(Discrete(3), Dict(action_mask=MultiBinary(3))).requires_grad_(False)
-    for parameter in network.head.parameters():
+    for parameter in network.curves.head.parameters():
         parameter.zero_()
-    network.head.codes.bias.copy_(torch.tensor(values))
-    network.normalizer.value_scale.fill_(10)
+    network.curves.head.codes.bias.copy_(torch.tensor(values))
     return network
 
 
-def test_the_target_is_double_q_with_the_smaller_value_over_legal_choices():
-    target = td_target(
-        table([1.0, 5.0, 3.0]),
-        table([99.0, 4.0, 7.0]),
-        reward=torch.full((4,), 20.0),
-        discount=torch.tensor([0.5, 0.5, 0.25, 0.0]),
-        next_rows=torch.tensor([[1, 1, 1], [1, 0, 1], [1, 0, 0], [0, 0, 0]]),
-        noise=torch.zeros(4, 0),
-    )
-    assert target.tolist() == [2 + 0.5 * 4, 2 + 0.5 * 3, 2 + 0.25 * 1, 2]
+def test_the_next_value_is_double_q_with_the_smaller_value_over_legal_choices():
+    masks = torch.tensor([[1, 1, 1], [1, 0, 1], [1, 0, 0]], dtype=torch.int8)
+    following = {"observation_int8": masks, "legal": masks.bool()[:, None]}
+    networks = table([1.0, 5.0, 3.0]), table([99.0, 4.0, 7.0])
+    assert next_value(*networks, following, torch.zeros(3, 1, 0)).tolist() == [4, 3, 1]
 
 
 def test_target_noise_moves_the_parameter_off_its_peak():
-    network, rows = random_network(box(0, 1), resolution=65), torch.randn(5, 3)
+    network, rows = random_network(box(0, 1), resolution=65), seen(torch.randn(5, 3))
     best = network.select(rows)
     moved = network(rows, best.choice, (best.parameters + 1 / 16).clamp(0, 1)).q
-    outcome = {"reward": torch.zeros(5), "discount": torch.ones(5), "next_rows": rows}
-    target = td_target(network, network, noise=torch.full((5, 1), 1 / 16), **outcome)
-    torch.testing.assert_close(target, moved.detach())
+    value = next_value(network, network, rows, torch.full((5, 1, 1), 1 / 16))
+    torch.testing.assert_close(value, moved.detach())
 
 
-def random_batch(size, device="cpu"):
+def test_bent_outputs_settle_on_the_mean_and_not_on_the_typical_value():
+    targets, output = torch.tensor([1.0] * 99 + [-150.0]), torch.zeros(())
+    for _ in range(100):
+        output = output.lerp(bent_target(output.expand(100), targets).mean(), 0.3)
+    assert output.sinh().item() == pytest.approx(targets.mean().item(), rel=1e-3)
+
+
+def random_batch(size, device="cpu", parts=1):
     torch.manual_seed(1)
-    batch = {
-        "rows": torch.randn(size, 3),
-        "choice": torch.zeros(size, dtype=torch.long),
-        "parameters": torch.rand(size, 2),
-        "reward": torch.randn(size) * 9,
-        "discount": torch.rand(size),
-        "next_rows": torch.randn(size, 3),
-    }
-    return {name: column.to(device) for name, column in batch.items()}
+    now, following = (seen(torch.randn(size, 3).to(device)) for _ in range(2))
+    choice, parameters = torch.zeros(size, parts, dtype=torch.long), torch.rand(size, parts, 2)
+    columns = (choice, parameters, torch.randn(size) * 9, torch.rand(size))
+    return Transitions(now, *(each.to(device) for each in columns), following)
+
+
+def trainer_of(online, **options):
+    trainer = QTrainer(online, copy.deepcopy(online), TrainerOptions(target_noise=0, **options))
+    trainer.optimizer.lr.fill_(1e-2)
+    return trainer
 
 
 @pytest.mark.parametrize("field", ["linear", "mlp"])
 def test_flat_steps_equal_a_textbook_loop(field):
-    online = random_network(TWO_LEGS, field=field)
-    plain, plain_target, batch = copy.deepcopy(online), copy.deepcopy(online), random_batch(8)
-    options = TrainerOptions(train_batch_size_per_learner=8, tau=0.1)
-    trainer = QTrainer(online, copy.deepcopy(online), options)
-    optimizer, noise = torch.optim.Adam(plain.parameters(), lr=1e-3), torch.zeros(8, 2)
-    outcome = {name: batch[name] for name in ("reward", "discount", "next_rows")}
+    """Three minibatches share each round's targets, and the slow copy follows once for each."""
+    online, batch = random_network(TWO_LEGS, field=field), random_batch(24)
+    plain, slow = copy.deepcopy(online), copy.deepcopy(online)
+    trainer = trainer_of(online, train_batch_size_per_learner=8, tau=0.1)
+    optimizer, before = torch.optim.Adam(plain.parameters(), lr=1e-2), online(*batch[:3]).q
     for _ in range(3):
-        trainer.train(batch, noise, lr=1e-3)
-        target = td_target(plain, plain_target, noise=noise, **outcome)
-        optimizer.zero_grad()
-        prediction = plain(batch["rows"], batch["choice"], batch["parameters"])
-        td_loss(prediction, target, options.solver_error_weight).backward()
-        torch.nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
-        optimizer.step()
-        for slow, fast in zip(plain_target.parameters(), plain.parameters(), strict=True):
-            slow.data.lerp_(fast.data, 0.1)
-    inputs = batch["rows"], batch["choice"], batch["parameters"]
-    torch.testing.assert_close(online(*inputs).q, plain(*inputs).q, atol=1e-4, rtol=0)
-    torch.testing.assert_close(
-        trainer.target(*inputs).q, plain_target(*inputs).q, atol=1e-4, rtol=0
+        trainer.update(batch, Terms())
+        value = next_value(plain, slow, batch.next_seen, torch.zeros(24, 1, 2))
+        for rows in torch.arange(24).split(8):
+            optimizer.zero_grad()
+            own = {name: each[rows] for name, each in batch.seen.items()}
+            prediction = plain(own, batch.choice[rows], batch.parameters[rows])
+            td_loss(prediction, (batch.reward + batch.discount * value)[rows], 1.0).backward()
+            torch.nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
+            optimizer.step()
+        for behind, ahead in zip(slow.parameters(), plain.parameters(), strict=True):
+            behind.data.lerp_(ahead.data, 1 - 0.9**3)
+    assert (online(*batch[:3]).q - before).abs().mean() > 0.1
+    for ours, theirs in ((online, plain), (trainer.target, slow)):
+        torch.testing.assert_close(ours(*batch[:3]).q, theirs(*batch[:3]).q, atol=3e-3, rtol=0)
+
+
+def test_the_compiled_update_equals_the_eager_one(monkeypatch):
+    """Tracing is what our code can break. Generating kernels takes minutes, and is torch's."""
+    graphs, compile_ = [], torch.compile
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr(
+        torch, "compile", lambda f, **options: compile_(f, backend=backend, **options)
     )
+    weights = []
+    for compiled in (False, True):
+        options = {"train_batch_size_per_learner": 8, "torch_compile_learner": compiled}
+        trainer = trainer_of(random_network(TWO_LEGS), **options)
+        trainer.update(random_batch(16), Terms())
+        weights.append(trainer.optimizer.weights.numpy())
+    assert graphs
+    np.testing.assert_allclose(*weights, atol=1e-5)
 
 
 @pytest.mark.parametrize("field", ["linear", "mlp"])
-@pytest.mark.parametrize("device", ["meta", "cuda"])
-def test_an_update_stays_on_its_device(field, device):
+@pytest.mark.parametrize("space", [TWO_LEGS, Tuple([OneOf([box(0, 1, 2), box(0, 1)])] * 3)])
+def test_an_update_never_waits_for_its_device(field, space, monkeypatch):
     """Meta tensors have no values, so any transfer to the host or mix of devices raises."""
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU")
-    online = random_network(TWO_LEGS, field=field, solver_steps=2).to(device)
-    trainer = QTrainer(
-        online, copy.deepcopy(online), TrainerOptions(train_batch_size_per_learner=4)
-    )
-    statistics = trainer.train(random_batch(4, device), torch.zeros(4, 2, device=device), lr=1e-3)
-    assert {value.device.type for value in statistics.values()} == {device}
-
-
-def test_running_scales_equal_those_of_all_the_data():
-    space = Tuple([box(-np.inf, np.inf, 3), Discrete(2), Box(0, 255, (8, 8), np.uint8)])
-    rng, running = np.random.default_rng(0), RunningScales(ObservationCodec(space))
-    rows, traces = rng.normal(size=(90, 69)), rng.normal(size=90) * 1e-3
-    rows[:, :3] = rows[:, :3] * [1e-4, 1e4, 0] + 0.7
-    for part in np.split(np.arange(90), [1, 40]):
-        running.add(rows[part], traces[part])
-    mean, gain, value = running.scales()
-    np.testing.assert_allclose(mean[:5], [*rows[:, :3].mean(axis=0), 0, 0])
-    np.testing.assert_allclose(gain[:5], [*(1 / rows[:, :2].std(axis=0)), 0, 1, 1])
-    np.testing.assert_allclose(gain[5:], 1 / rows[:, 5:].std())
-    assert value == pytest.approx(np.sqrt(np.mean(traces**2)))
+    monkeypatch.setattr(
+        "rllib_nodeq.nn.optimizer.adam", lambda *_, **__: None
+    )  # It has no meta kernel.
+    online = random_network(space, field=field, solver_steps=2).to("meta")
+    batch = random_batch(4, "meta", online.curves.parts)
+    trainer = trainer_of(online, train_batch_size_per_learner=4)
+    statistics = trainer.update(batch, Terms(bootstraps=True, widens_gaps=True, bent=True))
+    assert {value.device.type for value in statistics.values()} == {"meta"}

@@ -64,7 +64,7 @@ def test_sweeping_only_changed_cells_equals_the_plain_iteration(seed, height, wi
 
 
 def test_the_papers_model_equals_its_layers_written_out():
-    planner = planner_of("vin-paper", steps=4)
+    planner = planner_of("vin-paper", iterations=4)
     [level], (maps, goals) = planner.levels, problems(2)
     goal_plane = torch.zeros_like(maps)
     goal_plane[[0, 1], 0, *goals.T] = 10

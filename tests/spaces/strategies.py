@@ -42,6 +42,17 @@ def action_spaces(draw):
     return draw(st.sampled_from(forms))
 
 
+nested_action_spaces = st.recursive(
+    action_spaces(),
+    lambda parts: (
+        st.lists(parts, min_size=1, max_size=3).map(spaces.Tuple)
+        | st.lists(parts, min_size=1, max_size=3).map(spaces.OneOf)
+        | st.dictionaries(st.sampled_from("zab"), parts, min_size=1).map(spaces.Dict)
+    ),
+    max_leaves=3,
+)
+
+
 observation_spaces = st.recursive(
     boxes(1) | indicators | st.just(spaces.Box(0, 255, (8, 9, 3), np.uint8)),
     lambda parts: (

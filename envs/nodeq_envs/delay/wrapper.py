@@ -93,6 +93,7 @@ class IntentionalDelay(BaseWrapper):
             "is_parallelizable": False,
             "discount_by_duration": True,
             "reward_timing": "spread",
+            "parameter_map": "in_order",
         }
         self._max_delay = float(max_delay)
         self._idle_action = idle_action

@@ -36,6 +36,7 @@ def task_metadata(*choice_names: str, fps: int) -> dict[str, Any]:
     """Return the ``metadata`` of a task that renders one frame per decision."""
     metadata = {
         "independent_copies": True,
+        "parameter_map": "in_order",
         # The published benchmarks discount each decision alike, however long it takes.
         "discount_by_duration": False,
         "render_modes": ["rgb_array"],

@@ -66,6 +66,7 @@ class TrafficSignals(TeamTask, ParallelEnv):
         "render_fps": 5,
         "discount_by_duration": True,
         "gamma": 0.98,
+        "parameter_map": "in_order",
     }
 
     def __init__(

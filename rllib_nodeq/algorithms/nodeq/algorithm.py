@@ -1,137 +1,122 @@
-"""The NodeQ algorithm: sample, store, train, in rounds."""
+"""The NodeQ algorithm: sample and train, in rounds."""
 
 import copy
+import functools
+import json
 import logging
-import os
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import ray
-import torch
-import tree
-from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_LEARNER_GROUP, COMPONENT_RL_MODULE
-from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import metrics as names
-from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_nodeq.algorithms import private, runtime
-from rllib_nodeq.algorithms.nodeq.assignment import portable_name
-from rllib_nodeq.algorithms.nodeq.checkpoints import VersionedAlgorithm
+from rllib_nodeq.algorithms import private
+from rllib_nodeq.algorithms.base import PROGRESS, BaseAlgorithm
+from rllib_nodeq.algorithms.checkpoints import Checkpoint
+from rllib_nodeq.algorithms.environment import portable_name
+from rllib_nodeq.algorithms.nodeq import stored_networks
+from rllib_nodeq.algorithms.nodeq.assignment import Assignment
 from rllib_nodeq.algorithms.nodeq.config import NodeQConfig
-from rllib_nodeq.algorithms.nodeq.env_runner import Harvest, Request
-from rllib_nodeq.algorithms.nodeq.experience import Experience, replay_capacity
-from rllib_nodeq.algorithms.nodeq.learner import STATISTICS
+from rllib_nodeq.algorithms.nodeq.env_runner import ROSTER, Request
+from rllib_nodeq.algorithms.nodeq.greedy_curve import GreedyCurve
+from rllib_nodeq.algorithms.nodeq.learner import Report
 from rllib_nodeq.algorithms.nodeq.metrics import Progress
 from rllib_nodeq.algorithms.nodeq.sampler import Sampler
-from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.policy import Policy, Task
+from rllib_nodeq.algorithms.nodeq.sharding import Sharding
+from rllib_nodeq.options import plain
+from rllib_nodeq.policies.q_policy import QPolicy, Task, blueprint
+from rllib_nodeq.storage import trust as trusting
 
 logger = logging.getLogger(__name__)
 
-_COMPONENT = "nodeq"
 
-
-class NodeQ(VersionedAlgorithm):
+class NodeQ(BaseAlgorithm):
     """Double Q-learning with a NODE Q-network. Build it with `NodeQConfig.build_algo`.
 
     Each `train()` takes `steps_per_iteration` environment steps, stopping short once to land
     exactly on `total_steps`.
     """
 
-    config: Any
+    kind = "nodeq"
 
     @classmethod
     def get_default_config(cls) -> NodeQConfig:
         """Return the default config."""
-        return NodeQConfig()
-
-    @classmethod
-    def default_resource_request(cls, config: Any) -> Any:
-        """Return what one Tune trial needs, unless the cluster could never supply it."""
-        request = super().default_resource_request(config)
-        if ray.is_initialized():
-            runtime.require_resources(request.required_resources)
-        return request
-
-    def __init__(self, config: Any = None, **kwargs: Any) -> None:
-        runtime.start_ray()
-        super().__init__(config, **kwargs)
+        return NodeQConfig(cls)
 
     def setup(self, config: NodeQConfig) -> None:
-        """Build runners, learners and replay."""
-        runtime.require_room(config)
-        # Threads slow small networks down, and would take cores that Ray gives to others.
-        torch.set_num_threads(max(1, int(config.num_cpus_for_main_process)))
+        """Read the environment once, for every runner and learner, and build them."""
+        self._task = self.config.description
         super().setup(config)
-        self._options = self.config.options
-        networks = {name: module.network for name, module in self.env_runner.module.items()}
-        capacity = replay_capacity(networks.values(), self._options)
-        self._experience = {name: Experience(each, capacity) for name, each in networks.items()}
-        fragment = self.config.num_envs_per_env_runner * self.config.rollout_fragment_length
-        runners = max(1, self.config.num_env_runners)
-        self._parallel_episodes = runners * self.config.num_envs_per_env_runner
-        self._sampler = Sampler(self.env_runner_group, fragment)
-        self._rng = np.random.default_rng(self.config.seed)
-        self._progress = Progress(self.config.metrics_num_episodes_for_smoothing)
-        self._epoch, self._interrupted = 0, False
-        self._sync_weights()
-        if any(network.actions.shares_slots for network in networks.values()):
-            logger.warning(
-                "The action space does not say which parameters belong to which choice, so every "
-                "choice gets all of them. That is always right; parameter_map is faster."
-            )
 
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        """Start afresh in this process, so that Tune can reuse it for another trial."""
-        self.cleanup()
-        self.config = self.get_default_config().update_from_dict(new_config)
-        self.config.validate()
-        self.config.freeze()
-        self.metrics = MetricsLogger(root=True, stats_cls_lookup=self.config.stats_cls_lookup)
-        self.setup(self.config)
-        return True
-
-    @property
-    def steps(self) -> int:
-        """The environment steps taken so far."""
-        return self._progress.steps
+    def finish_setup(self) -> None:
+        """Set up the driver's own state."""
+        self._options = options = self.config.options
+        rounds = options.steps_per_round(self._task)
+        self._sampler = Sampler(self.env_runner_group, rounds, options.total_steps)
+        self._sharding = Sharding(max(1, options.num_learners))
+        self._progress = Progress(options.metrics_num_episodes_for_smoothing, self._task.spaces)
+        share = 0 if self.config.evaluation_interval else options.evaluation_share
+        self._curve = GreedyCurve(share, options.total_steps, self._task.time_limit is not None)
+        self._rng, self._epoch = np.random.default_rng(options.seed), 0
+        self._folded: dict[str, Any] | None = None
+        self.sync_env_runners()
 
     def interrupt(self) -> None:
-        """End the running iteration after its present round. Safe in a signal handler."""
-        self._interrupted = True
+        """End the running iteration within seconds, even if the environment hangs."""
+        super().interrupt()
+        self.env_runner.watchdog.hurry()
+
+    def guard(self, rescue: Callable[[], None]) -> None:
+        """Call `rescue`, in another thread, if the environment can no longer be interrupted."""
+        self.env_runner.watchdog.on_stuck = rescue
 
     def step(self) -> dict[str, Any]:
-        """Return RLlib's results, with NumPy's numbers as Python's so that JSON takes them."""
-        result = super().step()
-        for level in (result, result[names.ENV_RUNNER_RESULTS]):
-            level[names.NUM_ENV_STEPS_SAMPLED_LIFETIME] = self.steps  # RLlib makes it a float.
-        return tree.map_structure(lambda x: x.item() if isinstance(x, np.generic) else x, result)
+        """Add the latest greedy scores to RLlib's results."""
+        try:
+            result = super().step()
+        finally:
+            self.env_runner.watchdog.is_hurried = False
+        if latest := self._curve.state["latest"]:
+            result[names.EVALUATION_RESULTS] = copy.deepcopy(latest)
+        return result
 
     def training_step(self) -> None:
         """Run one iteration's rounds, and log their metrics."""
-        start, goal = self.steps, self._iteration_end(self.steps)
-        self._interrupted = False
-        self._sync_weights()
-        if not start:
-            self._initialize_encoders()
-        while self.steps < goal and not (self._interrupted and self.steps > start):
-            updates_done = self._options.updates_due(self.steps)
-            with self._progress.timing("sampling"):
-                for harvest in self._sampler.finish(goal - self.steps, self._request):
-                    self._store(harvest)
-                if self.steps != self._options.total_steps:
-                    self._sampler.start(self._iteration_end(self.steps) - self.steps, self._request)
-            self._learn(self._options.updates_due(self.steps) - updates_done)
-        # Remote runners get weights with their next request; `get_module` reads the local one.
-        self.env_runner.module.set_state(self._weights)
-        self._progress.log(self.metrics, self._experience)
+        goal = self._iteration_end(self.steps)
+        if not self.steps:
+            modules = self.env_runner.module.items()
+            if weights := {name: w for name, each in modules if (w := each.begin_run())}:
+                self.set_weights(weights)
+        self.sync_env_runners()  # A callback may have changed the learners.
+        while self.steps < goal and not self.interrupted:
+            self._round(goal)
+        self.sync_env_runners()
+        self._progress.log(self.metrics, self._discounting, self._report.statistics)
+        self.log_steps()
+        if self._curve.is_due(self.steps) and not self.interrupted:
+            with self._progress.timing("evaluation"):
+                score = functools.partial(self._sampler.ask_one, "score", self._report.weights)
+                self._curve.measure(self.steps, self._progress.episode_length, score)
+        if self.steps == self._options.total_steps and not self._task.is_independent:
+            self.env_runner.stop()  # So that the simulator is free for whatever scores the policy.
 
-    def _initialize_encoders(self) -> None:
-        modules = self.env_runner.module.items()
-        if weights := {name: w for name, each in modules if (w := each.initialize_encoder())}:
-            self.learner_group.set_weights(weights)
-            self._sync_weights()
+    def _round(self, goal: int) -> None:
+        since = self.steps
+        with self._progress.timing("sampling"):
+            answers = self._sampler.finish(since, goal, self._request, lambda: self.interrupted)
+            for samples in answers:
+                self.steps += samples.env_steps
+                self._progress.add(samples.env_steps, samples.agent_steps, samples.outcomes)
+                if samples.metrics:
+                    self.metrics.aggregate([samples.metrics], key=names.ENV_RUNNER_RESULTS)
+            if self.steps != self._options.total_steps and not self.interrupted:
+                self._sampler.start(self.steps, self._iteration_end(self.steps), self._request)
+        with self._progress.timing("learning"):
+            shards, step = self._sharding.divide(each.steps for each in answers), self.steps
+            calls = [functools.partial(_learn, shard, since, step) for shard in shards]
+            self._report: Report = self.call_learners(calls)[0]
 
     def _iteration_end(self, step: int) -> int:
         size, total = self._options.steps_per_iteration, self._options.total_steps
@@ -139,99 +124,174 @@ class NodeQ(VersionedAlgorithm):
         return min(end, total) if step < total else end
 
     def _request(self, steps: int) -> Request:
+        exploration = {
+            name: self._module_options[name].exploration(self.steps, used["has_future"])
+            for name, used in self._report.used.items()
+        }
         seed = int(self._rng.integers(2**63))
-        return Request(
-            steps, self._weights, self._options.exploration(self.steps), seed, self._epoch
+        return Request(steps, self._report.weights, exploration, seed, self._epoch)
+
+    def sync_env_runners(self) -> None:
+        """Fetch the learners' weights. Remote runners get them with their next request."""
+        self._report, *_ = self.call_learners([lambda learner: learner.report()])
+        self.env_runner.module.set_state(self._report.weights)
+        overridden = self.config.algorithm_config_overrides_per_module
+        self._module_options = {
+            name: self.config.get_config_for_module(name).options
+            if name in overridden
+            else self._options
+            for name in self._report.weights
+        }
+
+    @property
+    def _discounting(self) -> Any:
+        """The task's discounting, as the policy with the most data has found it."""
+        statistics = self._report.statistics
+        return self._report.discounting[max(statistics, key=lambda k: statistics[k]["replay_size"])]
+
+    def add_module(self, module_id: str, module_spec: Any, **kwargs: Any) -> Any:
+        """Add a module as RLlib does. What its spec leaves out comes from the config."""
+        usual = next(iter(self.env_runner.module.values()))
+        observations = module_spec.observation_space or usual.observation_space
+        actions = module_spec.action_space or usual.action_space
+        config = self.config.copy(copy_frozen=False)
+        config.algorithm_config_overrides_per_module[module_id] = (
+            kwargs.get("config_overrides") or {}
+        )
+        config.refuse_ignored()
+        spec = config.module_spec(module_id, observations, actions, module_spec)
+        spec.inference_only = True  # For the runners. Learners undo this.
+        specs = super().add_module(module_id, spec, **kwargs)
+        self.sync_env_runners()
+        return specs
+
+    def remove_module(self, module_id: str, **kwargs: Any) -> Any:
+        """Remove a module as RLlib does, with its replay."""
+        self._sampler.drain()
+        specs = super().remove_module(module_id, **kwargs)
+        self.sync_env_runners()
+        return specs
+
+    def used_settings(self) -> dict[str, Any]:
+        """Return every setting. One that differs between policies is given for each."""
+        options, by_module = self._options, {}
+        for name, module in self.env_runner.module.items():
+            own, used, task = (
+                self._module_options[name],
+                self._report.used[name],
+                self._report.discounting[name],
+            )
+            by_module[name] = (
+                dict(own)
+                | dict(module.network.options)
+                | {
+                    **{
+                        key: used[key]
+                        for key in ("n_step", "action_gap", "replay_capacity")
+                        if key in used
+                    },
+                    "gamma": task.gamma if used["has_future"] else 0.0,
+                    "discount_by_duration": task.by_duration,
+                    "reward_timing": task.reward_timing,
+                    "updates_per_step": own.update_ratio,
+                    "num_envs_per_env_runner": options.copies(self._task),
+                    "rollout_fragment_length": options.steps_per_round(self._task)
+                    // options.copies(self._task),
+                    **own.schedules(),
+                }
+            )
+        first, *others = by_module.values()
+        return {
+            key: first[key]
+            if all(each[key] == first[key] for each in others)
+            else {k: v[key] for k, v in by_module.items()}
+            for key in self.config.settings()
+        }
+
+    def get_progress(self) -> dict[str, Any]:
+        """Add the counters, the random state, and all that it takes to rebuild the networks."""
+        networks = {name: blueprint(each.network) for name, each in self.env_runner.module.items()}
+        return super().get_progress() | {
+            "networks": json.loads(json.dumps(networks, default=plain)),
+            "counters": self._progress.get_state(),
+            "curve": self._curve.state,
+            "rng": self._rng.bit_generator.state,
+            "folded": self._folded,
+        }
+
+    def set_progress(self, progress: dict[str, Any]) -> None:
+        """Restore the result of `get_progress`. Running episodes start again."""
+        self._sampler.drain()
+        super().set_progress(progress)
+        self._progress.set_state(progress["counters"])
+        self._curve.state, self._folded = progress["curve"], progress["folded"]
+        self._rng.bit_generator.state = progress["rng"]
+        self._epoch += 1
+
+    def replay_shards(self) -> Iterator[Any]:
+        """Yield each learner's replay in turn. That of a dead one is lost."""
+        for rank in range(max(1, self.config.num_learners)):
+            [shard] = private.call_learners(
+                self.learner_group, {rank: lambda each: each.replay_shard()}
+            )
+            if isinstance(shard, Exception):
+                logger.warning("The replay of learner %d is lost with it.", rank)
+            else:
+                yield self._sharding.without_copies(shard, rank)
+
+    def refill_replay(self, shards: Iterable[Any]) -> None:
+        """Divide stored steps among the learners, however many there were."""
+        self._sharding = Sharding(max(1, self.config.num_learners))
+        self.call_learners([lambda learner: learner.refill(None)])
+        for shard in shards:
+            divided = self._sharding.divide([shard])
+            self.call_learners([functools.partial(_refill, each) for each in divided])
+
+    @classmethod
+    def from_recipe(cls, recipe: Any, checkpoint: Checkpoint) -> Any:
+        """Build an algorithm whose policies have the spaces of the stored networks."""
+        for name, stored in checkpoint.state[PROGRESS]["networks"].items():
+            if recipe.is_multi_agent:
+                recipe.policies[name] = PolicySpec(None, *stored_networks.spaces_of(stored))
+        return cls(config=recipe)
+
+    def restore_checkpoint(self, checkpoint: Checkpoint, trust: Collection[str]) -> None:
+        """Rebuild any network that differs from the stored one, and load the checkpoint."""
+        stored_networks.require_same_discount(self.config, checkpoint)
+        specs = stored_networks.specs_to_build(
+            self.config, self.env_runner.module, checkpoint, trust
+        )
+        self._sampler.drain()
+        for name, spec in specs.items():
+            self.call_learners([functools.partial(_install, name, spec)])
+        state = {ROSTER: (specs, self.config.policy_mapping_fn)}
+        for group in filter(None, (self.env_runner_group, self.eval_env_runner_group)):
+            group.foreach_env_runner(lambda runner: runner.set_state(state))
+        super().restore_checkpoint(checkpoint, trust)
+
+    def policy_with(self, weights: dict[str, Any]) -> QPolicy:
+        """Return a policy with the `weights` of each module."""
+        runner, name = self.env_runner, portable_name(self.config)
+        modules = copy.deepcopy(
+            {key: each for key, each in runner.module.items() if key in weights}
+        )
+        for key, module in modules.items():
+            module.set_state(weights[key])
+        arguments = dict(self.config.env_config) if name else {}
+        trusting.remember(name, arguments)
+        networks = {key: module.network for key, module in modules.items()}
+        return QPolicy(
+            networks, Assignment(self.config).agents, Task(name, arguments, *self._discounting)
         )
 
-    def _store(self, harvest: Harvest) -> None:
-        self._progress.add(harvest.steps, harvest.agent_steps, harvest.outcomes)
-        for name, columns in harvest.transitions.items():
-            self._experience[name].add(columns)
-        if harvest.metrics:
-            self.metrics.aggregate([harvest.metrics], key=names.ENV_RUNNER_RESULTS)
 
-    def _learn(self, due: int) -> None:
-        """Take `due` gradient steps for each policy that has data."""
-        learning = {
-            name: experience
-            for name, experience in self._experience.items()
-            if len(experience.replay) and self._is_trained(name)
-        }
-        if not due or not learning:
-            return
-        with self._progress.timing("replay"):
-            batches = {
-                name: SampleBatch(each.sample(due * self._batch_size(name), self._rng))
-                for name, each in learning.items()
-            }
-            scales = {name: each.running_scales.scales() for name, each in learning.items()}
-        with self._progress.timing("learning"):
-            try:
-                result, *_ = self.learner_group.update(
-                    batch=MultiAgentBatch(batches, env_steps=due),
-                    timesteps={names.NUM_ENV_STEPS_SAMPLED_LIFETIME: self.steps},
-                    scales=scales,
-                    episode_length=self._progress.episode_length(self._parallel_episodes),
-                    return_state=True,
-                )
-            except ray.exceptions.RayTaskError as error:
-                raise error.cause if isinstance(error.cause, NodeQError) else error from None
-        self._weights = result[COMPONENT_RL_MODULE]
-        self._progress.learner_statistics |= result[STATISTICS]
-        for experience in learning.values():
-            experience.updates += due
+def _learn(steps: Any, since: int, step: int, learner: Any) -> Report | None:
+    return learner.learn(steps, since, step)
 
-    def _batch_size(self, policy: str) -> int:
-        return self.config.get_config_for_module(policy).total_train_batch_size
 
-    def _is_trained(self, policy: str) -> bool:
-        rule = self.config.policies_to_train
-        return rule is None or (rule(policy, None) if callable(rule) else policy in rule)
+def _refill(steps: Any, learner: Any) -> None:
+    learner.refill(steps)
 
-    def _sync_weights(self) -> None:
-        component = f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}"
-        state = self.learner_group.get_state(components=component, inference_only=True)
-        self._weights = state[COMPONENT_LEARNER][COMPONENT_RL_MODULE]
-        self.env_runner.module.set_state(self._weights)
 
-    def get_state(
-        self, components: Any = None, *, not_components: Any = None, **kwargs: Any
-    ) -> dict[str, Any]:
-        """Add replay, scales, counters and random state to RLlib's snapshot."""
-        state = super().get_state(components, not_components=not_components, **kwargs)
-        if private.is_wanted(self, _COMPONENT, components, not_components):
-            state[_COMPONENT] = {
-                "experience": {name: each.get_state() for name, each in self._experience.items()},
-                "progress": self._progress.get_state(),
-                "rng": self._rng.bit_generator.state,
-            }
-        return state
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        """Restore the result of `get_state`, also over a live algorithm that has gone further."""
-        self._sampler.drain()
-        super().set_state(state)
-        if _COMPONENT in state:
-            for name, experience in state[_COMPONENT]["experience"].items():
-                self._experience[name].set_state(experience)
-            self._progress.set_state(state[_COMPONENT]["progress"])
-            self._rng.bit_generator.state = state[_COMPONENT]["rng"]
-            self._epoch += 1
-        self._sync_weights()
-
-    def get_checkpointable_components(self) -> list[tuple[str, Any]]:
-        """Return the learners alone: env runners keep nothing that must outlive them."""
-        return [(COMPONENT_LEARNER_GROUP, self.learner_group)]
-
-    def greedy_policy(self) -> Policy:
-        """Return a snapshot of the present policy, which needs no Ray."""
-        self._sync_weights()
-        runner, name = self.env_runner, portable_name(self.config)
-        networks = {key: copy.deepcopy(module.network) for key, module in runner.module.items()}
-        task = Task(name, dict(self.config.env_config) if name else {}, *runner.discounting)
-        return Policy(networks, runner.assignment.agents, task)
-
-    def export_policy(self, folder: str | os.PathLike[str]) -> Path:
-        """Save the present policy into `folder` for `load_policy`, and return its file."""
-        return self.greedy_policy().save(folder)
+def _install(name: str, spec: Any, learner: Any) -> None:
+    learner.install(name, copy.deepcopy(spec))

@@ -1,58 +1,15 @@
-"""From a config to its environment, and from that environment's agents to policies."""
+"""From an environment's agents to policies."""
 
-import inspect
-import pkgutil
 import re
 from typing import Any
 
 import gymnasium as gym
 from ray.rllib.core import DEFAULT_MODULE_ID
-from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+from ray.rllib.policy.policy import PolicySpec
 
-from rllib_nodeq.algorithms import private
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.options import is_plain
-from rllib_nodeq.rollouts.adapters import Adapter, Agent, adapt
-from rllib_nodeq.rollouts.environments import make_environment
-
-
-def _rllib_creator(env: str | type) -> Any:
-    """Return the constructor of an environment given in one of RLlib's own ways, or None."""
-    if not isinstance(env, str):
-        return env
-    creator = private.registered_env_creator(env)
-    is_class_path = "." in env and ":" not in env and env not in gym.registry
-    if creator is None and is_class_path:
-        try:
-            return pkgutil.resolve_name(env)
-        except (ImportError, AttributeError, ValueError):
-            return None
-    return creator
-
-
-def open_environment(config: Any, worker_index: int = 0, vector_index: int = 0) -> Adapter:
-    """Build one copy of `config.env`.
-
-    A class or a creator from `tune.register_env` gets an `EnvContext`, as anywhere in RLlib.
-    A name as the command line takes it gets `env_config` as keyword arguments.
-    """
-    creator = _rllib_creator(config.env)
-    if creator is None:
-        return adapt(make_environment(config.env, config.env_config))
-    if not config.env_config and not inspect.signature(creator).parameters:
-        return adapt(creator())
-    context = EnvContext(
-        config.env_config, worker_index, vector_index, num_workers=config.num_env_runners
-    )
-    return adapt(creator(context))
-
-
-def portable_name(config: Any) -> str | None:
-    """Return the name that rebuilds the environment without Ray, if there is one."""
-    return (
-        config.env if _rllib_creator(config.env) is None and is_plain(config.env_config) else None
-    )
+from rllib_nodeq.rollouts.adapters import Agent
 
 
 class Assignment:
@@ -66,17 +23,18 @@ class Assignment:
         spaces: Each policy's observation and action space.
     """
 
-    def __init__(self, config: Any, env: Adapter) -> None:
-        self._config = config
-        spaces = {agent: env.spaces(agent) for agent in env.agents}
+    def __init__(self, config: Any) -> None:
+        self._config, spaces = config, config.description.spaces
         if config.is_multi_agent:
             self.agents = {agent: self._ask(agent, MultiAgentEpisode()) for agent in spaces}
         else:
-            self.agents = _group(
-                spaces, config.policy_sharing if env.is_multi_agent else "by_space"
-            )
+            self.agents = _group(spaces, config.policy_sharing)
         self.spaces: dict[str, tuple[gym.Space, gym.Space]] = {}
         for agent, policy in self.agents.items():
+            if config.is_multi_agent and policy not in config.policies:
+                raise NodeQError(
+                    f"policy_mapping_fn gave {policy!r} for {agent}; that is no policy."
+                )
             if self.spaces.setdefault(policy, spaces[agent]) != spaces[agent]:
                 raise NodeQError(
                     f"{agent} has other spaces than the other agents of policy {policy!r}. "
@@ -98,17 +56,17 @@ class Assignment:
         mapping = self._config.policy_mapping_fn
         if mapping is self._config.DEFAULT_POLICY_MAPPING_FN:
             raise NodeQError("config.multi_agent(policies=...) also needs a policy_mapping_fn.")
-        policy = mapping(agent, episode)
-        if policy not in self._config.policies:
-            raise NodeQError(f"policy_mapping_fn gave {policy!r} for {agent}; that is no policy.")
-        return policy
+        return mapping(agent, episode)
 
     def _spare_spaces(self, policy: str) -> tuple[gym.Space, gym.Space]:
         """Return the spaces of a policy that plays in some episodes only."""
-        policies = self._config.policies
-        spec: Any = policies[policy] if isinstance(policies, dict) else None
-        if getattr(spec, "observation_space", None) is not None:
-            return spec.observation_space, spec.action_space
+        modules = getattr(self._config.rl_module_spec, "rl_module_specs", {})
+        spec: Any
+        for spec in (self._config.policies[policy], modules.get(policy)):
+            if isinstance(spec, dict):  # A config that has been copied holds a spec's state.
+                spec = PolicySpec.from_state(spec)
+            if getattr(spec, "observation_space", None) is not None:
+                return spec.observation_space, spec.action_space
         first, *others = self.spaces.values()
         if any(other != first for other in others):
             raise NodeQError(
@@ -124,7 +82,7 @@ def _group(spaces: dict[Agent, Any], sharing: str) -> dict[Agent, str]:
         for agent, own in spaces.items()
     }
     distinct = list(dict.fromkeys(leaders.values()))
-    # Policy ids become folder names in checkpoints.
+    # RLlib allows few characters in an id.
     names = [re.sub(r"[^\w-]", "_", str(leader)) for leader in distinct]
     if len(set(names)) < len(names):
         names = [f"{name}_{index}" for index, name in enumerate(names)]

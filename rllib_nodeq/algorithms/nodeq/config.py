@@ -1,48 +1,23 @@
 """The configuration of the NodeQ algorithm."""
 
-import contextlib
-import inspect
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, ClassVar
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
-from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
-from ray.rllib.env import INPUT_ENV_SPACES
-from ray.rllib.policy.policy import PolicySpec
 
-from rllib_nodeq.algorithms import private
-from rllib_nodeq.algorithms.nodeq.assignment import Assignment, open_environment
+from rllib_nodeq.algorithms.config import BaseConfig
+from rllib_nodeq.algorithms.nodeq.assignment import Assignment
 from rllib_nodeq.algorithms.nodeq.env_runner import NodeQEnvRunner
-from rllib_nodeq.algorithms.nodeq.experience import replay_capacity
+from rllib_nodeq.algorithms.nodeq.hyperparameters import AlgorithmOptions, PolicyOptions
 from rllib_nodeq.algorithms.nodeq.learner import NodeQLearner
 from rllib_nodeq.algorithms.nodeq.module import NodeQModule
-from rllib_nodeq.algorithms.nodeq.options import AlgorithmOptions
+from rllib_nodeq.algorithms.nodeq.recording import RUNNER_EVENTS
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn import NetworkOptions
-from rllib_nodeq.options import Options, refuse_unknown
-
-_Group = TypeVar("_Group", bound=Options)
 
 
-class _Resources(Options):
-    """RLlib's own settings that `NodeQConfig.set` reaches and checks."""
-
-    seed: NonNegativeInt | None
-    num_env_runners: NonNegativeInt
-    num_envs_per_env_runner: PositiveInt
-    rollout_fragment_length: PositiveInt
-    num_cpus_per_env_runner: NonNegativeFloat
-    custom_resources_per_env_runner: dict[str, float]
-    num_learners: NonNegativeInt
-    num_cpus_per_learner: NonNegativeFloat | Literal["auto"]
-    num_gpus_per_learner: NonNegativeFloat
-    num_cpus_for_main_process: NonNegativeFloat
-    metrics_num_episodes_for_smoothing: PositiveInt
-
-
-class NodeQConfig(AlgorithmConfig):
+class NodeQConfig(BaseConfig):
     """Configures `NodeQ`, as any RLlib config does its algorithm.
 
     `training` also takes the fields of `AlgorithmOptions`, and `rl_module(model_config=...)`
@@ -56,91 +31,54 @@ class NodeQConfig(AlgorithmConfig):
         )
     """
 
-    def __init__(self, algo_class: type | None = None) -> None:
-        # The algorithm's module needs this one, so the import waits until now.
-        from rllib_nodeq.algorithms.nodeq.algorithm import NodeQ
+    #: The package sets this, since the algorithm's module needs this one.
+    default_algo_class: ClassVar[type]
+    network_options, training_options = NetworkOptions, AlgorithmOptions
+    honoured = frozenset({
+        *("policies", "policy_mapping_fn", "policies_to_train", "_rl_module_spec"),
+        *("algorithm_config_overrides_per_module", "env_runner_cls"),
+        *(f"callbacks_{event}" for event in (*RUNNER_EVENTS, "on_env_runners_recreated")),
+        *("evaluation_duration_unit", "evaluation_num_env_runners", "evaluation_sample_timeout_s"),
+        *("evaluation_parallel_to_training", "custom_evaluation_function"),
+        *("restart_failed_env_runners", "ignore_env_runner_failures"),
+        "env_runner_restore_timeout_s",
+        *("env_runner_health_probe_timeout_s", "max_num_env_runner_restarts"),
+        "validate_env_runners_after_construction",
+    })  # fmt: skip
 
-        super().__init__(algo_class=algo_class or NodeQ)
-        for name, value in AlgorithmOptions.parse({}):
-            setattr(self, name, value)
-        self.env_runners(
-            env_runner_cls=NodeQEnvRunner,
-            num_env_runners=0,
-            num_envs_per_env_runner=16,
-            rollout_fragment_length=4,
-            max_requests_in_flight_per_env_runner=2,
-        )
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class or self.default_algo_class)
+        self.env_runners(env_runner_cls=NodeQEnvRunner, max_requests_in_flight_per_env_runner=2)
         # A lost runner is looked for once an iteration; training must not wait for it.
         self.fault_tolerance(env_runner_health_probe_timeout_s=0.05)
-        self.reporting(log_gradients=False, metrics_num_episodes_for_smoothing=100)
         self.normalize_actions = False
-        self.log_sys_usage = False
         # Weights travel with each request for samples, and there are no connector states.
-        private.stop_syncing_env_runners(self)
+        self.merge_env_runner_states = self.broadcast_env_runner_states = False
 
-    def training(self, **settings: Any) -> Self:
-        """Set fields of `AlgorithmOptions`, or RLlib's own training settings."""
-        if "train_batch_size" in settings:
-            raise NodeQError("train_batch_size has no effect. Set train_batch_size_per_learner.")
-        for name in AlgorithmOptions.model_fields.keys() & settings.keys():
-            setattr(self, name, settings.pop(name))
-        inherited = inspect.signature(AlgorithmConfig.training).parameters
-        refuse_unknown(settings, [*AlgorithmOptions.model_fields, *inherited])
-        return super().training(**settings)
+    def changed(self) -> dict[str, Any]:
+        """Leave out a spec of plain `NodeQModule`s, since checkpoints describe those themselves."""
+        changed = super().changed()
+        spec = changed.get("_rl_module_spec")
+        specs = spec.rl_module_specs.values() if isinstance(spec, MultiRLModuleSpec) else [spec]
+        if all(getattr(each, "module_class", None) in (None, NodeQModule) for each in specs):
+            changed.pop("_rl_module_spec", None)
+        return changed
 
-    def set(self, **settings: Any) -> Self:
-        """Set network, training and resource settings by their bare names, as `--set` does."""
-        groups = (NetworkOptions, AlgorithmOptions, _Resources)
-        refuse_unknown(settings, [name for group in groups for name in group.model_fields])
-        for name, value in settings.items():
-            if name in NetworkOptions.model_fields:
-                self.rl_module(model_config=self.model_config | {name: value})
-            else:
-                setattr(self, name, value)
-        return self
+    def refuse_ignored(self) -> None:
+        """Also refuse to override, for one module, a setting of the whole run."""
+        super().refuse_ignored()
+        allowed = {*NetworkOptions.model_fields, *PolicyOptions.model_fields, "model_config"}
+        for module_id, overrides in self.algorithm_config_overrides_per_module.items():
+            for name in sorted({name.lstrip("_") for name in overrides} - allowed):
+                raise NodeQError(f"{name} cannot be set for the module {module_id!r} alone.")
+            self.get_config_for_module(module_id).settings()
 
-    def settings(self) -> dict[str, Any]:
-        """Return every setting that `set` takes, validated, with defaults filled in."""
-        groups = (NetworkOptions.parse(self.model_config), self.options, self._parse(_Resources))
-        return {name: value for group in groups for name, value in group}
-
-    @property
-    def options(self) -> AlgorithmOptions:
-        """The validated training settings."""
-        return self._parse(AlgorithmOptions)
-
-    def _parse(self, group: type[_Group]) -> _Group:
-        return group.parse({name: getattr(self, name) for name in group.model_fields})
-
-    def update_from_dict(self, config_dict: Mapping[str, Any]) -> Self:
-        """Also accept `model_config`, or its entries by name, so that Tune can search them."""
-        rest = dict(config_dict)
-        network = dict(rest.pop("model_config", {}))
-        network |= {name: rest.pop(name) for name in NetworkOptions.model_fields if name in rest}
-        super().update_from_dict(rest)
-        return self.rl_module(model_config=self.model_config | network) if network else self
-
-    def validate(self) -> None:
-        """Refuse bad values, and features of RLlib that NodeQ would otherwise ignore."""
-        self.settings()
-        if self.env is None:
-            raise NodeQError("No environment is set. Call config.environment(...).")
-        if private.has_connectors(self) or self.clip_rewards:
-            raise NodeQError(
-                "NodeQ converts and normalises data itself, and runs no connectors or reward "
-                "clipping. Use an environment wrapper or your own encoder instead."
-            )
-        super().validate()
-
-    def rehearse(self, resume: bool = False) -> None:
-        """Build the environment and the networks once, to find bad input before Ray starts."""
+    def dry_run(self, resume: bool = False) -> None:
+        """Open the environment and build the networks once, to find bad input early."""
         self.validate()
-        with contextlib.closing(open_environment(self)) as env:
-            spaces = Assignment(self, env).spaces
-        modules = self.get_multi_rl_module_spec(spaces=spaces, inference_only=True).build()
-        replay_capacity([module.network for module in modules.values()], self.options)
+        modules = self.get_multi_rl_module_spec(inference_only=True).build()
         for module in () if resume else modules.values():
-            module.initialize_encoder()
+            module.begin_run()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
         """Return the spec of a `NodeQModule`."""
@@ -150,14 +88,27 @@ class NodeQConfig(AlgorithmConfig):
         """Return `NodeQLearner`."""
         return NodeQLearner
 
-    def get_multi_rl_module_spec(
-        self, *, spaces: Mapping[str, Any] | None = None, **kwargs: Any
-    ) -> MultiRLModuleSpec:
-        """Return one module per policy in `spaces`, which may be more than `policies` names."""
-        if spaces is not None:
-            kwargs["policy_dict"] = {
-                name: PolicySpec(observation_space=pair[0], action_space=pair[1])
-                for name, pair in spaces.items()
-                if name != INPUT_ENV_SPACES
-            }
-        return super().get_multi_rl_module_spec(spaces=spaces, **kwargs)
+    def get_multi_rl_module_spec(self, *, inference_only: bool = False, **_: Any) -> Any:
+        """Return one module for each policy, which may be more than `policies` names."""
+        spaces = Assignment(self).spaces
+        specs = {name: self.module_spec(name, *pair) for name, pair in spaces.items()}
+        for spec in specs.values():
+            spec.inference_only = inference_only
+        return MultiRLModuleSpec(rl_module_specs=specs)
+
+    def module_spec(
+        self, module_id: str, observations: Any, actions: Any, given: Any = None
+    ) -> RLModuleSpec:
+        """Complete the `given` spec of a module, or the one in this config."""
+        given = given or self._rl_module_spec or RLModuleSpec()
+        if isinstance(given, MultiRLModuleSpec):
+            given = given.rl_module_specs.get(module_id, RLModuleSpec())
+        module_class = given.module_class or NodeQModule
+        if not issubclass(module_class, NodeQModule):
+            raise NodeQError(f"NodeQ needs a NodeQModule, not {module_class.__name__}.")
+        settings: Mapping[str, Any] = self.get_config_for_module(module_id).model_config
+        settings = {**settings, **(given.model_config or {})}
+        if settings.get("parameter_map") is None:
+            settings = {**settings, "parameter_map": self.description.metadata.get("parameter_map")}
+        NetworkOptions.parse(settings)
+        return RLModuleSpec(module_class, observations, actions, model_config=settings)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rllib_nodeq.algorithms.nodeq.module import PREDICTION
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.nn.node.td import td_loss, td_target
+from rllib_nodeq.nn.node.td import next_value, td_loss
 from rllib_nodeq.nn.node.trainer import TrainerOptions
 
 
@@ -19,6 +19,13 @@ class NodeQDQNLearner(DQNTorchLearner):
 
     `learner_config_dict` may hold `target_noise` and `solver_error_weight`.
     """
+
+    def build(self) -> None:
+        """Build the modules, and give their encoders any pretrained weights."""
+        super().build()
+        for module in self.module.values():
+            if weights := module.unwrapped().begin_run():
+                module.unwrapped().set_state(weights)
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: dict[str, Any], fwd_out: dict[str, Any]
@@ -34,15 +41,11 @@ class NodeQDQNLearner(DQNTorchLearner):
             TrainerOptions.among(config.learner_config_dict),
         )
         reward, prediction = batch[Columns.REWARDS], fwd_out[PREDICTION]
-        noise = torch.randn(len(reward), module.network.actions.max_parameters, device=self.device)
-        target = td_target(
-            module.network,
-            module.target,
-            reward=reward,
-            discount=config.gamma ** batch["n_step"] * ~batch[Columns.TERMINATEDS].bool(),
-            next_rows=module.rows(batch[Columns.NEXT_OBS]),
-            noise=noise * options.target_noise,
-        )
+        parts, _, legs = module.network.codec.actions.shape
+        noise = torch.randn(len(reward), parts, legs, device=self.device) * options.target_noise
+        following = module.seen(batch[Columns.NEXT_OBS])
+        discount = config.gamma ** batch["n_step"] * ~batch[Columns.TERMINATEDS].bool()
+        target = reward + discount * next_value(module.network, module.target, following, noise)
         errors = (prediction.q.detach() - target).abs()
         self.metrics.log_value((module_id, TD_ERROR_KEY), errors, reduce="item_series")
         return td_loss(prediction, target, options.solver_error_weight, batch["weights"])

@@ -1,95 +1,142 @@
-"""NodeQ's Learner: many gradient steps per call, on ready-made columns."""
+"""NodeQ's Learner: it keeps the replay, and takes many gradient steps in one call."""
 
-import copy
-import math
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from ray.rllib.core import COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE
-from ray.rllib.core.learner.torch.torch_learner import TorchLearner
-from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+from torch import Tensor
 
-from rllib_nodeq.errors import NonFiniteError
+from rllib_nodeq.algorithms.learner import BaseLearner, non_finite_loss
+from rllib_nodeq.algorithms.nodeq.module import PREDICTION
+from rllib_nodeq.algorithms.nodeq.q_learning import QLearning, has_diverged
+from rllib_nodeq.data.discounting import Discounting
+from rllib_nodeq.data.steps import Steps
+from rllib_nodeq.nn.node.td import td_loss
 from rllib_nodeq.nn.node.trainer import QTrainer
-from rllib_nodeq.nn.normalization import Scales
 
-STATISTICS = "statistics"
-_TORCH_RNG = "torch_rng"
+_LEARNING = "learning"
 
 
-class NodeQLearner(TorchLearner):
-    """Runs a `QTrainer` for each module. Several learners average their gradients."""
+class Report(NamedTuple):
+    """How things stand on a learner, each by module id."""
+
+    weights: dict[str, Any]
+    statistics: dict[str, dict[str, float]]
+    used: dict[str, dict[str, Any]]
+    discounting: dict[str, Discounting]
+
+
+class NodeQLearner(BaseLearner):
+    """Runs Q-learning for each module. To change the loss, override `compute_loss_for_module`.
+
+    Attributes:
+        learning: By module id.
+    """
 
     def build(self) -> None:
         """Build the modules and their trainers."""
-        self._trainers: dict[str, QTrainer] = {}
-        self._options: dict[str, Any] = {}
+        self.learning: dict[str, QLearning] = {}
+        self._seed = np.random.SeedSequence(self.config.seed).entropy
+        self._step = 0
         super().build()
 
     def configure_optimizers_for_module(self, module_id: str, config: Any) -> None:
-        """Give the module its trainer, and register the optimiser for checkpoints."""
-        module = self.module[module_id].unwrapped().to(self.device)
-        self._options[module_id] = options = config.options
-        replicas = max(1, self.config.num_learners)
-        self._trainers[module_id] = trainer = QTrainer(
-            module.network, module.target, options, replicas
-        )
-        self.register_optimizer(
-            module_id=module_id, optimizer=trainer.optimizer, params=[trainer.weights]
-        )
+        """Give the module its trainer and its replay."""
+        module, options = self.placed(module_id), config.options
 
-    def compute_loss_for_module(self, **_: Any) -> NoReturn:
-        """Refuse: `QTrainer` owns the loss, so that targets can span several minibatches."""
-        raise NotImplementedError("To change the loss, subclass NodeQDQNLearner instead.")
+        def loss(batch: dict[str, Tensor], prediction: Any) -> Tensor:
+            return self.compute_loss_for_module(
+                module_id=module_id, config=config, batch=batch, fwd_out={PREDICTION: prediction}
+            )
 
-    def update(
-        self,
-        *,
-        training_data: Any,
-        timesteps: Mapping[str, int],
-        scales: Mapping[str, Scales],
-        episode_length: float,
-        return_state: bool = False,
-    ) -> dict[str, Any]:
-        """Take a gradient step for every minibatch of each module's columns.
+        trainer = QTrainer(module.network, module.target, options, loss, self.replicas)
+        self.optimizers[module_id] = trainer.optimizer
+        horizon = options.horizon(self.config.description)
+        self.learning[module_id] = QLearning(trainer, options, horizon, len(self.module))
 
-        Returns:
-            Each module's mean statistics and, if `return_state`, the weights for env runners.
+    def compute_loss_for_module(
+        self, *, module_id: str, config: Any, batch: dict[str, Tensor], fwd_out: dict[str, Any]
+    ) -> Tensor:
+        """Return the loss, from `fwd_out["prediction"].q` and `batch["target"]`, both [B].
+
+        `batch` also has the observations' blocks, `choice` and `parameters`.
         """
-        step, statistics = timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME], {}
-        for module_id, columns in training_data.batch.policy_batches.items():
-            trainer, options = self._trainers[module_id], self._options[module_id]
-            lr, action_gap = options.learning_rate(step), options.action_gap_for(episode_length)
-            trainer.online.normalizer.load(scales[module_id])
-            # Arrays from Ray's object store are read-only, which torch does not support.
-            batch = {
-                name: torch.from_numpy(np.require(values, requirements="W")).to(self.device)
-                for name, values in columns.items()
-            }
-            means = trainer.train(batch, batch.pop("noise"), lr, action_gap)
-            statistics[module_id] = {name: float(mean) for name, mean in means.items()}
-            # Gradients are shared, so with several learners all of them stop together.
-            if not math.isfinite(statistics[module_id]["grad_norm"]):
-                raise NonFiniteError(
-                    f"The loss of {module_id} or its gradient became NaN or infinite near step "
-                    f"{step:,}, from finite data. Lower lr, or check a custom encoder or field."
-                )
-            statistics[module_id] |= {"learning_rate": lr, "action_gap": action_gap}
-        weights = self.module.get_state(inference_only=True) if return_state else None
-        return {STATISTICS: statistics, COMPONENT_RL_MODULE: weights}
+        return td_loss(fwd_out[PREDICTION], batch["target"], config.solver_error_weight)
 
-    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """Add torch's random state, which an encoder's dropout uses, to a full snapshot."""
-        state = super().get_state(*args, **kwargs)
+    def install(self, module_id: str, spec: Any) -> None:
+        """Add a module, or replace one."""
+        spec.inference_only = False
+        self.module.add_module(module_id, spec.build(), override=True)
+        self.configure_optimizers_for_module(
+            module_id, self.config.get_config_for_module(module_id)
+        )
+
+    def remove_module(self, module_id: str, **kwargs: Any) -> Any:
+        """Remove a module, with its replay."""
+        del self.learning[module_id], self.optimizers[module_id]
+        self._module_optimizers.setdefault(module_id, [])
+        return super().remove_module(module_id, **kwargs)
+
+    def learn(self, steps: Mapping[str, list[Steps]], since: int, step: int) -> Report | None:
+        """Store `steps`, and take the updates that fell due from the count `since` to `step`.
+
+        A GPU goes on working after this returns, so there the report is of the previous call.
+        """
+        earlier = self.report() if self.device.type == "cuda" else None
+        self._step = step
+        for index, (module_id, learning) in enumerate(self.learning.items()):
+            if self.should_module_be_updated(module_id):
+                for each in steps.get(module_id, ()):
+                    learning.experience.add(each)
+                entropy: Any = [self._seed, step, self.rank, index]
+                learning.train(
+                    since, step, np.random.SeedSequence(entropy).generate_state(1).item()
+                )
+        report = earlier or self.report()
+        return None if self.rank else report
+
+    def report(self) -> Report:
+        """Return how things stand once every update has ended, or raise if one has diverged."""
+        learning = self.learning.items()
+        statistics = {name: each.statistics() for name, each in learning}
+        for name in statistics:
+            if has_diverged(statistics[name]):
+                raise non_finite_loss(name, self._step)
+        return Report(
+            self.module.get_state(inference_only=True),
+            statistics,
+            {name: dict(each.used) for name, each in learning},
+            {name: each.experience.discounting for name, each in learning},
+        )
+
+    def replay_shard(self) -> dict[str, Steps]:
+        """Return a copy of each replay that holds anything."""
+        replays = ((name, each.experience.replay) for name, each in self.learning.items())
+        return {name: replay.steps() for name, replay in replays if replay.columns}
+
+    def refill(self, steps: Mapping[str, list[Steps]] | None) -> None:
+        """Add stored steps, which have been measured already. None empties every replay."""
+        for name, learning in self.learning.items():
+            learning.forget_calibration()
+            if steps is None:
+                learning.experience.replay.clear()
+            for each in (steps or {}).get(name, ()):
+                learning.experience.replay.add(each)
+
+    def get_state(
+        self, components: Any = None, *, not_components: Any = None, **kwargs: Any
+    ) -> Any:
+        """Add what the steps have shown, to a full snapshot."""
+        state = super().get_state(components, not_components=not_components, **kwargs)
         if COMPONENT_OPTIMIZER in state:
-            state[COMPONENT_OPTIMIZER] = copy.deepcopy(state[COMPONENT_OPTIMIZER])
-            state[_TORCH_RNG] = torch.get_rng_state().numpy()
+            state[_LEARNING] = {name: each.get_state() for name, each in self.learning.items()}
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
-        """Restore the result of `get_state`, sharing no memory with it."""
-        super().set_state(copy.deepcopy(state))
-        if _TORCH_RNG in state:
-            torch.set_rng_state(torch.tensor(state[_TORCH_RNG]))
+        """Restore the result of `get_state`."""
+        super().set_state(state)
+        for name in state.get(COMPONENT_RL_MODULE, {}).keys() & self.learning.keys():
+            self.learning[name].forget_calibration()
+        for name in state.get(_LEARNING, {}).keys() & self.learning.keys():
+            self.learning[name].set_state(state[_LEARNING][name])

@@ -13,11 +13,14 @@ from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.spaces.space_utils import unbatch
 from torch import Tensor
 
-from rllib_nodeq.algorithms.nodeq.options import interpolate
+from rllib_nodeq.algorithms.nodeq.hyperparameters import interpolate
 from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.migration.networks import upgrade_module_state
 from rllib_nodeq.nn import NetworkOptions, NodeQNetwork
-from rllib_nodeq.nn.node.network import Detour
-from rllib_nodeq.rollouts.exploration import Exploration
+from rllib_nodeq.nn.node.network import as_tensors
+from rllib_nodeq.nn.node.perturbation import Perturbation
+from rllib_nodeq.rollouts.exploration import Exploration, Explorer
+from rllib_nodeq.spaces.parts import require_certain_order
 
 PREDICTION = "prediction"
 
@@ -35,43 +38,50 @@ class NodeQModule(TorchRLModule, InferenceOnlyAPI, QNetAPI, TargetNetworkAPI):
         options = NetworkOptions.among(self.model_config or {})
         self.network = NodeQNetwork(self.observation_space, self.action_space, options)
         self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
+        self._explorer = Explorer(self.network.codec.actions.free)
         if not self.inference_only:
             self.target = copy.deepcopy(self.network).requires_grad_(False)
 
-    def initialize_encoder(self) -> dict[str, Any]:
-        """Let the encoder load its starting weights, and return them for both networks, if any."""
-        initialize = getattr(self.network.encoder, "initialize", None)
+    def begin_run(self) -> dict[str, Any]:
+        """Check what only a new run must. Return the starting weights, if the encoder has any."""
+        network = self.network
+        require_certain_order(network.codec.actions.layout, network.options.parameter_map)
+        initialize = getattr(network.encoder, "initialize", None)
         if initialize is None:
             return {}
         initialize()
-        weights = self.get_state(inference_only=True)
-        return weights | {name.replace("network", "target", 1): w for name, w in weights.items()}
+        return self.get_state(inference_only=True)
 
-    def rows(self, observations: Any) -> Tensor:
-        """A batch of the environment's observations -> [B, size] rows on the module's device."""
-        members = unbatch(convert_to_numpy(observations, reduce_type=False))
-        return self._tensor([self.network.observations.encode(each) for each in members])
-
-    def _tensor(self, values: Any) -> Tensor:
-        return torch.as_tensor(np.array(values), device=self.network.levels.device)
+    def seen(self, observations: Any) -> dict[str, Tensor]:
+        """A batch of the environment's observations -> [B, ...] columns on the module's device."""
+        codec, members = (
+            self.network.codec,
+            unbatch(convert_to_numpy(observations, reduce_type=False)),
+        )
+        columns = codec.stack([codec.observe(each, {}) for each in members])
+        return as_tensors(columns, self.network.action_gap.device)
 
     def _forward_inference(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        return self._act(self.rows(batch[Columns.OBS]), None)
+        return self._act(self.seen(batch[Columns.OBS]), None)
 
     def _forward_exploration(
         self, batch: dict[str, Any], t: int = 0, **kwargs: Any
     ) -> dict[str, Any]:
-        rows, settings = self.rows(batch[Columns.OBS]), self.model_config or {}
+        seen, settings = self.seen(batch[Columns.OBS]), self.model_config or {}
         exploration = Exploration(
             epsilon=interpolate(settings.get("epsilon", 0.1), t),
             noise=interpolate(settings.get("parameter_noise", 0.05), t),
         )
-        legs = self.network.actions.max_parameters
-        return self._act(rows, exploration.draw(self._rng, np.arange(len(rows)), legs))
+        rows = np.arange(len(next(iter(seen.values()))))
+        changes, _ = self._explorer.draw(exploration, self._rng, rows, [[] for _ in rows])
+        device = self.network.action_gap.device
+        return self._act(seen, Perturbation(*(torch.as_tensor(x, device=device) for x in changes)))
 
-    def _act(self, rows: Tensor, detour: Detour | None) -> dict[str, Any]:
-        decisions = self.network.act(rows.cpu().numpy(), detour)
-        return {Columns.ACTIONS: stack(self.network.actions.decode(*decisions))}
+    def _act(self, seen: dict[str, Tensor], perturbation: Perturbation | None) -> dict[str, Any]:
+        choices, parameters, _ = (
+            each.cpu().numpy() for each in self.network.select(seen, perturbation)
+        )
+        return {Columns.ACTIONS: stack(self.network.codec.actions.decode(choices, parameters))}
 
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         return self.compute_q_values(batch)
@@ -79,10 +89,11 @@ class NodeQModule(TorchRLModule, InferenceOnlyAPI, QNetAPI, TargetNetworkAPI):
     def compute_q_values(self, batch: dict[str, Any]) -> dict[str, Any]:
         """Return the `Solution` for the batch's own actions: a continuum has no table of Q."""
         actions = unbatch(convert_to_numpy(batch[Columns.ACTIONS], reduce_type=False))
-        choices, parameters = zip(*map(self.network.actions.encode, actions), strict=True)
-        rows = self.rows(batch[Columns.OBS])
+        encoded = zip(*map(self.network.codec.actions.encode, actions), strict=True)
+        device = self.network.action_gap.device
+        choices, parameters = (torch.as_tensor(np.array(each), device=device) for each in encoded)
         return {
-            PREDICTION: self.network(rows, self._tensor(choices), self._tensor(parameters).float())
+            PREDICTION: self.network(self.seen(batch[Columns.OBS]), choices, parameters.float())
         }
 
     def make_target_networks(self) -> None:
@@ -95,7 +106,7 @@ class NodeQModule(TorchRLModule, InferenceOnlyAPI, QNetAPI, TargetNetworkAPI):
 
     def forward_target(self, batch: dict[str, Any]) -> dict[str, Any]:
         """Return the target network's best `Selection`."""
-        return {PREDICTION: self.target.select(self.rows(batch[Columns.OBS]))}
+        return {PREDICTION: self.target.select(self.seen(batch[Columns.OBS]))}
 
     def get_non_inference_attributes(self) -> list[str]:
         """Return what env runners do without."""
@@ -107,13 +118,19 @@ class NodeQModule(TorchRLModule, InferenceOnlyAPI, QNetAPI, TargetNetworkAPI):
         return {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        """Load weights in place. Either side may lack the target."""
+        """Load weights in place. If they lack a target, it becomes the online network."""
+        if "network.head.codes.bias" in state:
+            state = upgrade_module_state(
+                state, self.observation_space, self.network.options.pictures
+            )
         own = self.state_dict()
-        stored = [name for name in own if name in state or name.startswith("network.")]
-        for name in stored:
-            if name not in state or own[name].shape != state[name].shape:
+        sources = {
+            name: name if name in state else name.replace("target", "network", 1) for name in own
+        }
+        for name, source in sources.items():
+            if source not in state or own[name].shape != state[source].shape:
                 raise NodeQError(
                     f"The stored weights are those of another network: {name} differs."
                 )
-        for name in stored:
-            own[name].copy_(torch.tensor(state[name]))
+        for name, source in sources.items():
+            own[name].copy_(torch.tensor(state[source]))

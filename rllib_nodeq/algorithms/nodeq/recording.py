@@ -11,6 +11,7 @@ from rllib_nodeq.rollouts.adapters import SOLE_AGENT, Agent
 from rllib_nodeq.rollouts.episode import Episode
 
 EPISODE_EVENTS = ("on_episode_created", "on_episode_start", "on_episode_step", "on_episode_end")
+RUNNER_EVENTS = (*EPISODE_EVENTS, "on_sample_end", "on_environment_created")
 
 
 class Recording:
@@ -43,7 +44,7 @@ class Recording:
         self._notify(
             "on_episode_start" if actions is None else "on_episode_step", episode=self.episode
         )
-        if source.env.done:
+        if source.done:
             self._notify("on_episode_end", episode=self.episode, prev_episode_chunks=[])
 
     def _record_agents(self, source: Episode, actions: dict[Agent, Any] | None) -> None:
@@ -67,6 +68,6 @@ class Recording:
             actions,
             {turn.agent: turn.reward for turn in source.turns},
             infos,
-            terminateds=terminateds | {"__all__": source.env.done and not cut_short},
-            truncateds=truncateds | {"__all__": source.env.done and cut_short},
+            terminateds=terminateds | {"__all__": source.done and not cut_short},
+            truncateds=truncateds | {"__all__": source.done and cut_short},
         )

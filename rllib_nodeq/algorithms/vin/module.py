@@ -21,7 +21,7 @@ from ray.rllib.core.rl_module.apis import (
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
-from rllib_nodeq.algorithms.nodeq.options import interpolate
+from rllib_nodeq.algorithms.nodeq.hyperparameters import interpolate
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.vin import GridTask, PlannerOptions, SharedPlans, build_planner
 from rllib_nodeq.nn.vin.critic import Critic

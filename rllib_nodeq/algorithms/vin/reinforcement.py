@@ -1,29 +1,31 @@
 """Reinforcement: `VINModule` under RLlib's own PPO and DQN."""
 
-import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from ray import tune
-from ray.rllib.algorithms.dqn import DQNConfig
-from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.dqn import DQN, DQNConfig
+from ray.rllib.algorithms.ppo import PPO, PPOConfig
+from ray.rllib.core import COMPONENT_RL_MODULE
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.utils import metrics as names
 
-from rllib_nodeq.algorithms import runtime
-from rllib_nodeq.algorithms.vin.experiment import PlanningConfig, PlanningOptions, PlanningRun
+from rllib_nodeq.algorithms.checkpoints import Checkpoint
+from rllib_nodeq.algorithms.config import differences
+from rllib_nodeq.algorithms.environment import portable_name
+from rllib_nodeq.algorithms.vin.config import PlanningAlgorithm, PlanningConfig, PlanningOptions
 from rllib_nodeq.algorithms.vin.module import VINModule, with_next_observations
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.options import refuse_unknown
-from rllib_nodeq.planning.domains import domain_of
-from rllib_nodeq.planning.grid.domain import GRID
+from rllib_nodeq.options import is_plain, refuse_unknown
+from rllib_nodeq.planning.grid.grid_policy import GridPolicy
 from rllib_nodeq.rollouts.environments import make_environment
-from rllib_nodeq.run_folder import STEPS
 
 _LEARNING_RATES = {"vin": 0.02, "cnn": 5e-4, "fcn": 5e-4}
-_PAPER_LEARNING_RATE, _FINAL_LR_FRACTION = 0.003, 0.05
+_PAPER_LEARNING_RATE, _FINAL_LR_FRACTION, _INDEPENDENT_COPIES = 0.003, 0.05, 32
+# What the recipe holds in its own form, or RLlib fills in.
+_NOT_PASSED_ON = {"algo_class", "env", "env_config", "policies", "simple_optimizer"}
 
 
 class ReinforcementOptions(PlanningOptions):
@@ -33,60 +35,58 @@ class ReinforcementOptions(PlanningOptions):
     total_steps: PositiveInt = 60_000
     gamma: float = Field(0.9, ge=0, le=1)
     num_env_runners: NonNegativeInt = 0
-    num_envs_per_env_runner: PositiveInt = 32
+    num_envs_per_env_runner: PositiveInt
     num_cpus_per_env_runner: NonNegativeFloat = 1
-    num_learners: NonNegativeInt = 0
     rllib: dict[str, Any] = Field(default_factory=dict)
 
 
 class ReinforcementConfig(PlanningConfig):
-    """Configures PPO or DQN for a planning task. `rllib_config` gives the stock config itself."""
+    """A recipe for PPO or DQN on a planning task. `rllib_config` gives the stock config itself."""
 
-    options_class = ReinforcementOptions
+    training_options = ReinforcementOptions
 
-    def _defaults(self) -> dict[str, Any]:
-        model = str(self._given.get("model", "vin"))
-        return {"lr": _LEARNING_RATES.get(model, _PAPER_LEARNING_RATE)}
+    def task_defaults(self) -> dict[str, Any]:
+        """Return the rate that suits the model, and as many copies as are safe."""
+        return {
+            "lr": _LEARNING_RATES.get(self.model_name, _PAPER_LEARNING_RATE),
+            "num_envs_per_env_runner": _INDEPENDENT_COPIES
+            if self.description.is_independent
+            else 1,
+        }
 
     def rllib_config(self) -> Any:
-        """Return a `PPOConfig` or a `DQNConfig`, which also runs under Tune."""
-        options = self.options
-        with contextlib.closing(self.make_env()) as env:
-            if domain_of(env) is not GRID:
-                raise NodeQError(f"Train a planning model for {self.env} with `nodeq imitate`.")
-            # An environment may name defaults for reinforcement, such as its curriculum.
-            arguments = env.metadata.get("reinforcement_config", {}) | self.env_config
+        """Return a `PPOConfig` or a `DQNConfig`, whose `algo_class` also runs under Tune."""
+        if self.survey.domain != GridPolicy.domain:
+            raise NodeQError(f"Train a planning model for {self.env} with `nodeq imitate`.")
+        options, name = self.options, self.env
         config = (_ppo if options.algorithm == "ppo" else _dqn)(options)
-        name = f"rllib-nodeq/{self.env}"
-        tune.register_env(name, functools.partial(_create, self.env))
+        if portable_name(self):
+            tune.register_env(
+                name := f"rllib-nodeq/{self.env}", functools.partial(_create, self.env)
+            )
+        # An environment may name defaults for reinforcement, such as its curriculum.
+        arguments = self.description.metadata.get("reinforcement_config", {}) | self.env_config
         config.environment(name, env_config=arguments, disable_env_checking=True)
-        config.rl_module(
-            rl_module_spec=RLModuleSpec(VINModule, model_config=dict(self.planner_options))
-        )
+        config.rl_module(rl_module_spec=RLModuleSpec(VINModule, model_config=dict(self.network)))
         schedule = [[0, options.lr], [options.total_steps, _FINAL_LR_FRACTION * options.lr]]
         config.training(lr=schedule, gamma=options.gamma, grad_clip=1.0)
-        config.env_runners(
-            num_env_runners=options.num_env_runners,
-            num_envs_per_env_runner=options.num_envs_per_env_runner,
-            num_cpus_per_env_runner=options.num_cpus_per_env_runner,
-        )
-        config.learners(
-            num_learners=options.num_learners, num_gpus_per_learner=options.num_gpus_per_learner
-        )
         # PPO leaves the critic's Q head unused, which several learners must be told to expect.
         config.framework(torch_ddp_kwargs={"find_unused_parameters": True})
-        config.debugging(seed=options.seed, log_sys_usage=False)
-        refuse_unknown(options.rllib, vars(config).keys() | dir(config))
-        return config.update_from_dict(options.rllib)
+        config.log_sys_usage, config.recipe = False, self.copy(copy_frozen=False)
+        shared = {k: v for k, v in options if k == "seed" or k.startswith("num_")}
+        own = {
+            k: v for k, v in self.changed().items() if k not in (*_NOT_PASSED_ON, "_model_config")
+        }
+        refuse_unknown([*own, *options.rllib], vars(config).keys() | dir(config))
+        return config.update_from_dict(shared | own | options.rllib)
 
-    def rehearse(self, resume: bool = False) -> None:
-        """Also check the settings that are passed on to RLlib."""
-        super().rehearse()
-        self.rllib_config()
+    def validate(self) -> None:
+        """Check the stock config, which gets every setting of RLlib's that this one has."""
+        self.rllib_config().validate()
 
     def build_algo(self) -> "Reinforcement":
-        """Start Ray if need be, and return an untrained run."""
-        return Reinforcement(self)
+        """Return stock PPO or DQN, with the checkpoints and the policy of this package."""
+        return self.rllib_config().build_algo()
 
 
 def _create(name: str, arguments: Mapping[str, Any]) -> Any:
@@ -95,7 +95,7 @@ def _create(name: str, arguments: Mapping[str, Any]) -> Any:
 
 def _ppo(options: ReinforcementOptions) -> PPOConfig:
     learners = max(1, options.num_learners)
-    config = PPOConfig().learners(learner_connector=with_next_observations)
+    config = PPOConfig(PlanningPPO).learners(learner_connector=with_next_observations)
     return config.training(
         train_batch_size_per_learner=1024 // learners,
         minibatch_size=256 // learners,
@@ -110,7 +110,7 @@ def _ppo(options: ReinforcementOptions) -> PPOConfig:
 
 
 def _dqn(options: ReinforcementOptions) -> DQNConfig:
-    config = DQNConfig().env_runners(rollout_fragment_length=1)
+    config = DQNConfig(PlanningDQN).env_runners(rollout_fragment_length=1)
     return config.training(
         train_batch_size_per_learner=64,
         epsilon=[[0, 0.5], [options.total_steps, 0.05]],
@@ -119,27 +119,72 @@ def _dqn(options: ReinforcementOptions) -> DQNConfig:
     )
 
 
-class Reinforcement(PlanningRun):
-    """Holds the stock Algorithm, as `rllib`."""
+class Reinforcement(PlanningAlgorithm):
+    """Gives a stock algorithm this package's checkpoints and policy."""
 
-    def __init__(self, config: ReinforcementConfig) -> None:
-        super().__init__(config)
-        runtime.start_ray()
-        stock = config.rllib_config()
-        runtime.require_room(stock)
-        torch.set_num_threads(1)  # Threads slow these small tensors down.
-        self.rllib = stock.build_algo()
+    @functools.cached_property
+    def recipe(self) -> ReinforcementConfig:
+        """The `ReinforcementConfig`, with any change that was made to the stock config since."""
+        recipe = self.config.recipe.copy()
+        changed = differences(self.config, recipe.rllib_config()).items()
+        since = {
+            k: v for k, v in changed if k not in _NOT_PASSED_ON and k[0] != "_" and is_plain(v)
+        }
+        return recipe.set(rllib=recipe.rllib | since)
 
-    def get_module(self) -> VINModule:
-        """Return the local env runner's module."""
-        return self.rllib.get_module()
+    def finish_setup(self) -> None:
+        """Forget the recipe of an earlier trial in this process."""
+        self.__dict__.pop("recipe", None)
 
-    def train(self) -> dict[str, Any]:
-        """Run one of RLlib's iterations."""
-        result = self.rllib.train()
-        self.steps = int(result[STEPS])
-        return result
+    @classmethod
+    def new_recipe(cls) -> ReinforcementConfig:
+        """Return a default recipe."""
+        return ReinforcementConfig()
 
-    def stop(self) -> None:
-        """End the env runners and the learners."""
-        self.rllib.stop()
+    @classmethod
+    def from_recipe(cls, recipe: Any, checkpoint: Checkpoint) -> Any:
+        """Build the stock algorithm."""
+        return cls(config=recipe.rllib_config())
+
+    def training_step(self) -> None:
+        """Take the stock algorithm's step, and count."""
+        super().training_step()
+        key = (names.ENV_RUNNER_RESULTS, names.NUM_ENV_STEPS_SAMPLED_LIFETIME)
+        self.steps = int(self.metrics.peek(key, default=0))
+
+    def get_progress(self) -> dict[str, Any]:
+        """Add the state of the env runners' connectors."""
+        runner = self.env_runner.get_state(not_components=COMPONENT_RL_MODULE)
+        return super().get_progress() | {"env_runner": runner}
+
+    def set_progress(self, progress: dict[str, Any]) -> None:
+        """Restore the result of `get_progress`."""
+        super().set_progress(progress)
+        state = progress["env_runner"] | {names.NUM_ENV_STEPS_SAMPLED_LIFETIME: self.steps}
+        self.env_runner_group.foreach_env_runner(lambda runner: runner.set_state(state))
+
+    def sync_env_runners(self) -> None:
+        """Give the env runners the learners' weights, even if those are older than their own."""
+        state = {COMPONENT_RL_MODULE: self.learner_group.get_weights()}
+        self.env_runner_group.foreach_env_runner(lambda runner: runner.set_state(state))
+
+
+class PlanningPPO(Reinforcement, PPO):
+    """RLlib's PPO."""
+
+    kind = "ppo"
+
+
+class PlanningDQN(Reinforcement, DQN):
+    """RLlib's DQN, whose checkpoints keep the replay."""
+
+    kind = "dqn"
+
+    def replay_shards(self) -> Iterator[Any]:
+        """Yield the driver's replay."""
+        yield self.local_replay_buffer.get_state()
+
+    def refill_replay(self, shards: Iterable[Any]) -> None:
+        """Replace the replay, if one was stored."""
+        for shard in shards:
+            self.local_replay_buffer.set_state(shard)

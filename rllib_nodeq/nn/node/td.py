@@ -1,53 +1,84 @@
 """The temporal-difference target and loss."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from rllib_nodeq.nn.node.fields import Solution
-from rllib_nodeq.nn.node.network import Detour, NodeQNetwork
+from rllib_nodeq.nn.node.network import NodeQNetwork, Seen
+from rllib_nodeq.nn.node.perturbation import Perturbation
+from rllib_nodeq.nn.normalization import worth
+from rllib_nodeq.spaces import LEGAL
+
+_LARGEST_BENT_ERROR = 200.0
+
+
+class Transitions(NamedTuple):
+    """Q(seen, choice, parameters) should be `reward + discount * max Q(next_seen)`.
+
+    Attributes:
+        choice: [B, P].
+        parameters: [B, P, D], in [0, 1].
+        reward: [B] discounted rewards up to the next observation, in the environment's units.
+        discount: [B] weights of the next observation's value; 0 after termination.
+    """
+
+    seen: Seen
+    choice: Tensor
+    parameters: Tensor
+    reward: Tensor
+    discount: Tensor
+    next_seen: Seen
 
 
 @torch.no_grad()
-def td_target(
-    online: NodeQNetwork,
-    target: NodeQNetwork,
-    *,
-    reward: Tensor,
-    discount: Tensor,
-    next_rows: Tensor,
-    noise: Tensor,
-) -> Tensor:
-    """Return [B] double-Q targets (van Hasselt et al., 2016), in the networks' units.
+def next_value(online: NodeQNetwork, target: NodeQNetwork, seen: Seen, noise: Tensor) -> Tensor:
+    """Return [B] double-Q values (van Hasselt et al., 2016), as outputs of the networks.
 
     Maximising a flexible curve finds its errors. Two guards, after TD3 (Fujimoto et al., 2018),
     hold that back: the best parameter is blurred by `noise`, and the smaller of the two
     networks' values is taken.
 
     Args:
-        online: Picks the next action.
+        online: Picks the action.
         target: A slow copy of `online`.
-        reward: [B] discounted rewards up to the next observation, in the environment's units.
-        discount: [B] weights of the next observation's value; 0 after termination.
-        next_rows: [B, size] next observations.
-        noise: [B, D] offsets of the next parameters, as fractions of their ranges.
+        seen: The next observations.
+        noise: [B, P, D] offsets of the parameters, as fractions of their ranges.
     """
     # On the grid, the online value is already known from the search.
-    cells = online.options.training_resolution - 1
-    best = online.select(next_rows, Detour((noise * cells).round() / cells))
-    value = torch.minimum(best.q, target(next_rows, best.choice, best.parameters).q)
-    return torch.addcmul(reward / online.normalizer.value_scale, discount, value)
+    cells = online.curves.training_resolution - 1
+    best = online.select(seen, Perturbation((noise.flatten(0, 1) * cells).round() / cells))
+    return torch.minimum(best.q, target(seen, best.choice, best.parameters).q)
 
 
 @torch.no_grad()
-def regret(network: NodeQNetwork, rows: Tensor, choice: Tensor, parameters: Tensor) -> Tensor:
+def regret(
+    network: NodeQNetwork, seen: Seen, choice: Tensor, parameters: Tensor, bent: bool
+) -> Tensor:
     """Return by how much the [B] given actions fall short of the best ones.
 
     Taking a share of it from the target is advantage learning (Bellemare et al., 2016). The best
     action and its value stay the same, and the gaps to the others widen, so that they stand out
     from the network's errors when a single decision matters little.
     """
-    best = network.select(rows, Detour(torch.zeros_like(parameters)))
-    return (best.q - network(rows, choice, parameters).q).clamp_(min=0)
+    features, unmoved = network.features(seen), torch.zeros_like(parameters).flatten(0, 1)
+    best = network.curves.best(features, seen.get(LEGAL), Perturbation(unmoved))
+    taken = network.curves(features, choice, parameters)
+    return (worth(best.q, bent) - worth(taken.q, bent)).clamp_(min=0)
+
+
+@torch.no_grad()
+def bent_target(output: Tensor, target: Tensor) -> Tensor:
+    """Return where each output u should move, for sinh(u) to approach `target`.
+
+    This is a Gauss-Newton step, which is linear in the target. The fit is therefore still the
+    mean, as it would not be for asinh(target), while a huge loss that has been learned no longer
+    drowns the small differences elsewhere.
+    """
+    value = worth(output, bent=True)
+    step = (target - value) * torch.rsqrt(1 + value.square())
+    return output + step.clamp(-_LARGEST_BENT_ERROR, _LARGEST_BENT_ERROR)
 
 
 def td_loss(

@@ -21,7 +21,7 @@ class ConstrainedVIN(Planner):
     """f_R gives each action in each cell a positive cost and a chance of being available.
 
     f_P gives each action a probability distribution over the 3 x 3 neighbours, started at its own
-    offset. The goal is absorbing, and f_R does not see it. Training differentiates `steps` rounds
+    offset. The goal is absorbing, and f_R does not see it. Training differentiates some rounds
     of value iteration. Acting takes the most likely MDP, in which an action is available or not
     and has one outcome, and iterates until nothing changes. With D headings, A below counts each
     move D times, and f_P also spreads over the headings.
@@ -29,7 +29,7 @@ class ConstrainedVIN(Planner):
     Args:
         task: The sizes.
         hidden: The number of features of a cell.
-        steps: The rounds that gradients pass through.
+        iterations: The rounds that gradients pass through.
         caution: In acting, each cost's ratio to the map's median is raised to this power. An
             expert who knows the obstacles passes close to them, which an unsure agent should not.
         kernels: `"random"` starts f_P with no knowledge of where the moves lead, as an ablation.
@@ -41,12 +41,12 @@ class ConstrainedVIN(Planner):
         self,
         task: GridTask,
         hidden: int = 8,
-        steps: int = 8,
+        iterations: int = 8,
         caution: float = 1,
         kernels: str = "moves",
     ) -> None:
         super().__init__(task)
-        self.steps, self.caution = steps, caution
+        self.iterations, self.caution = iterations, caution
         logits = _INITIAL_CERTAINTY * point_kernels(_true_outcomes(task), task.headings)
         self.log_cost = LocalNetwork(task.channels, hidden, len(logits))
         self.availability = LocalNetwork(task.channels, hidden, len(logits))
@@ -83,7 +83,7 @@ class ConstrainedVIN(Planner):
         rewards = torch.cat([-costs, (start == 0) * prize], dim=1)
         kernels = self.transitions.flatten(1).softmax(dim=1).view_as(self.transitions)
         kernels = nn.functional.pad(kernels, (0, 0, 0, 0, 0, self.task.headings))
-        q = iterate(rewards, kernels, self.steps, (start + prize).clamp(min=0))
+        q = iterate(rewards, kernels, self.iterations, (start + prize).clamp(min=0))
         return q - prize
 
     def _converge(self, costs: Tensor, goals: Tensor) -> Tensor:

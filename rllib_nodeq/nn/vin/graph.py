@@ -106,9 +106,9 @@ class LinkVIN(Navigator):
     guess the plan turns to the next best.
     """
 
-    def __init__(self, task: GraphTask, steps: int = 4) -> None:
+    def __init__(self, task: GraphTask, iterations: int = 4) -> None:
         super().__init__(task)
-        self.steps = steps
+        self.iterations = iterations
         self.log_weights = nn.Parameter(torch.zeros(2, task.dimensions))
         self.log_gain = nn.Parameter(torch.tensor(2.5))
         self.log_cost = nn.Parameter(torch.tensor(0.0))
@@ -120,7 +120,7 @@ class LinkVIN(Navigator):
         sought = nn.functional.normalize(queries * query_weights) * page_weights
         likeness = self.embeddings @ sought.T / lengths[:, None]
         values = rewards = self.log_gain.exp() * (1 + likeness) * ~visited.T
-        for _ in range(self.steps):
+        for _ in range(self.iterations):
             onward = best_neighbour(values.contiguous(), self.links, self.starts)
             values = torch.maximum(rewards, onward - self.log_cost.exp())
         return rewards, values
@@ -168,11 +168,11 @@ class CategoryVIN(Reactive):
     category_embeddings: Tensor
     category_links: Tensor
 
-    def __init__(self, task: GraphTask, steps: int = 4) -> None:
+    def __init__(self, task: GraphTask, iterations: int = 4) -> None:
         if not task.categories:
             raise NodeQError("The model vin-paper plans on categories, but the site has none.")
         super().__init__(task)
-        self.steps = steps
+        self.iterations = iterations
         links = torch.zeros(task.categories, min(task.categories, CATEGORY_LINKS), dtype=torch.long)
         self.register_buffer("category_links", links)
         self.register_buffer("category_embeddings", torch.zeros(task.categories, task.dimensions))
@@ -190,7 +190,7 @@ class CategoryVIN(Reactive):
         self, queries: Tensor, visited: Tensor, pages: Tensor, origin: Tensor, linked: Tensor
     ) -> Tensor:
         values = rewards = self._affinity(queries, 0).tanh().T.contiguous()
-        for _ in range(self.steps):
+        for _ in range(self.iterations):
             values = rewards + 0.5 * best_neighbour(values, self.category_links)
         distinct, place = linked.unique(return_inverse=True)
         attention = (self._affinity(self.embeddings[distinct], 1) - 3).sigmoid()

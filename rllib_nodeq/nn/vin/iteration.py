@@ -6,15 +6,17 @@ import torch
 from torch import Tensor, nn
 
 
-def iterate(rewards: Tensor, kernels: Tensor, steps: int, values: Tensor | None = None) -> Tensor:
-    """Return [M, A, H, W] Q after `steps` rounds of convolution and maximum.
+def iterate(
+    rewards: Tensor, kernels: Tensor, iterations: int, values: Tensor | None = None
+) -> Tensor:
+    """Return [M, A, H, W] Q after `iterations` rounds of convolution and maximum.
 
     Where a cell has D states, A counts each action D times, and a kernel spans all D planes.
 
     Args:
         rewards: [M, A, H, W] for each of A actions in each cell of M maps.
         kernels: [A, 3 D, 3] each action's weights on the neighbours' values, 0 off the map.
-        steps: How many times Q is computed, at least 1.
+        iterations: How many times Q is computed, at least 1.
         values: [M, D, H, W] to start from; zeros by default.
     """
     # With the maps end to end and a gap after each row, a neighbour is a fixed shift and the
@@ -35,7 +37,7 @@ def iterate(rewards: Tensor, kernels: Tensor, steps: int, values: Tensor | None 
         return torch.addmm(flat_rewards, weights, neighbours.flatten(0, 1))
 
     q = flat_rewards if values is None else backup(flat(values.transpose(0, 1)))
-    for _ in range(steps - 1):
+    for _ in range(iterations - 1):
         q = backup(q.unflatten(0, (-1, planes)).amax(dim=0))
     return q.view(actions, maps, height + 1, stride)[..., :-1, :-1].transpose(0, 1)
 

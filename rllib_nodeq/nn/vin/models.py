@@ -42,7 +42,7 @@ class PlannerOptions(Options):
 
     model: str = "vin"
     hidden: int | None = Field(None, ge=1, le=4096)
-    steps: int | None = Field(None, ge=1, le=10_000)
+    iterations: int | None = Field(None, ge=1, le=10_000)
     levels: int | None = Field(None, ge=1, le=12)
     caution: float | None = Field(None, ge=1, le=20)
     kernels: Literal["moves", "random"] | None = None

@@ -38,15 +38,15 @@ class Level(nn.Module):
             inputs, weight, (self.output @ self.hidden.bias)[None], padding=1
         )
 
-    def forward(self, inputs: Tensor, steps: int, coarse_values: Tensor | None) -> Tensor:
-        """Return [M, 10, H, W] Q, with V fed back `steps` times."""
+    def forward(self, inputs: Tensor, iterations: int, coarse_values: Tensor | None) -> Tensor:
+        """Return [M, 10, H, W] Q, with V fed back `iterations` times."""
         reward = self.reward(inputs)
         if coarse_values is not None:
             height, width = inputs.shape[2:]
             enlarged = nn.functional.interpolate(coarse_values, scale_factor=2, mode="bilinear")
-            reward = torch.cat([reward, enlarged[..., :height, :width] / steps], dim=1)
+            reward = torch.cat([reward, enlarged[..., :height, :width] / iterations], dim=1)
         rewards = nn.functional.conv2d(reward, self.reward_kernels, padding=1)
-        return iterate(rewards, self.value_kernels, steps + 1)
+        return iterate(rewards, self.value_kernels, iterations + 1)
 
 
 class PaperVIN(Planner):
@@ -58,15 +58,15 @@ class PaperVIN(Planner):
     Args:
         task: The sizes.
         hidden: The channels of f_R.
-        steps: K for each level. By default, 1.3 times the side of the coarsest level's map.
+        iterations: K for each level. By default, 1.3 times the side of the coarsest level's map.
         levels: The number of resolutions.
     """
 
     def __init__(
-        self, task: GridTask, hidden: int = 150, steps: int | None = None, levels: int = 1
+        self, task: GridTask, hidden: int = 150, iterations: int | None = None, levels: int = 1
     ) -> None:
         super().__init__(task)
-        self.steps, channels = steps, task.channels + 1
+        self.iterations, channels = iterations, task.channels + 1
         self.levels = nn.ModuleList(
             Level(channels, hidden, has_coarser=level < levels - 1) for level in range(levels)
         )
@@ -78,10 +78,10 @@ class PaperVIN(Planner):
         pyramid = [with_goal(maps, goals)]
         for reduction in self.reductions:
             pyramid.append(reduction(pyramid[-1]))
-        steps = self.steps or math.floor(_STEPS_PER_CELL * max(pyramid[-1].shape[2:]))
+        iterations = self.iterations or math.floor(_STEPS_PER_CELL * max(pyramid[-1].shape[2:]))
         values = None
         for level, inputs in zip(reversed(self.levels), reversed(pyramid), strict=True):
-            q = level(inputs, steps, values)
+            q = level(inputs, iterations, values)
             values = q.amax(dim=1, keepdim=True)
         return q
 

@@ -12,7 +12,7 @@ from rllib_nodeq.nn.vin import GridTask, build_planner
 from rllib_nodeq.planning.domain import Demonstrations, Domain, Played
 from rllib_nodeq.planning.grid.demonstrations import from_file
 from rllib_nodeq.planning.grid.drawings import from_folder
-from rllib_nodeq.planning.grid.policy import GridPolicy, rules_of
+from rllib_nodeq.planning.grid.grid_policy import GridPolicy, rules_of
 from rllib_nodeq.spaces.observations import has_planning_keys
 
 _DEFAULTS = {

@@ -13,7 +13,7 @@ from nodeq_envs.planning.files import Map
 from nodeq_envs.planning.files.scenarios import Problem
 from nodeq_envs.planning.grid import Cell, Grid, Rules, moved
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.planning.grid.policy import GridPolicy
+from rllib_nodeq.planning.grid.grid_policy import GridPolicy
 
 Status = Literal["solved", "failed", "unreachable", "blocked", "outside"]
 

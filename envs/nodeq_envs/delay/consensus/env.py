@@ -66,6 +66,7 @@ class DelayConsensus(TeamTask, ParallelEnv):
     metadata: dict[str, Any] = {  # noqa: RUF012 (PettingZoo declares it an instance variable)
         "name": "DelayConsensus-v0",
         "independent_copies": True,
+        "parameter_map": "in_order",
         "shared_reward": True,
         "render_modes": ["rgb_array"],
         "render_fps": 1,

@@ -43,7 +43,11 @@ class ParametrizedNavigation(Floor[Action]):
         size, layout, map_file, split, render_mode: As in `GridWorld`.
     """
 
-    metadata = Floor.metadata | {"choice_names": ("turn", "advance", "stop"), "gamma": 0.9}
+    metadata = Floor.metadata | {
+        "choice_names": ("turn", "advance", "stop"),
+        "gamma": 0.9,
+        "parameter_map": "in_order",
+    }
     heading: float
     _route: float
     _decisions_left: int

@@ -1,0 +1,138 @@
+"""NodeQ's hyperparameters, and the schedules that they define."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from rllib_nodeq.algorithms.config import RunOptions
+from rllib_nodeq.data.discounting import RewardTiming
+from rllib_nodeq.data.experience import Horizon
+from rllib_nodeq.nn.node.trainer import TrainerOptions
+from rllib_nodeq.options import Options
+from rllib_nodeq.rollouts.environments import Description
+from rllib_nodeq.rollouts.exploration import Exploration
+
+# A constant, or RLlib's usual [[step, value], ...], interpolated linearly.
+Schedule = float | list[tuple[float, float]]
+
+# Default schedules, as (share of `total_steps`, value).
+_EPSILON = [(0.0, 0.7), (0.2, 0.25), (1.0, 0.05)]
+_PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
+# A long run has data to spare, so by default it reuses each transition less.
+_DEFAULT_UPDATES = 15_000
+# In long episodes one decision changes the return by less than the network's errors.
+_ACTION_GAP_BY_LENGTH = [(16.0, 0.0), (64.0, 0.8)]
+_INDEPENDENT_COPIES, _STEPS_PER_ROUND = 16, 64
+
+
+class SamplingOptions(Options):
+    """How env runners sample, and how that is reported."""
+
+    steps_per_iteration: PositiveInt = 1000
+    policy_sharing: Literal["by_space", "none"] = "by_space"
+    num_env_runners: NonNegativeInt = 0
+    num_envs_per_env_runner: PositiveInt | None = None
+    gym_env_vectorize_mode: Literal["sync", "async"] = "sync"
+    rollout_fragment_length: PositiveInt | Literal["auto"] = "auto"
+    sample_timeout_s: PositiveFloat | None = 600.0
+    num_cpus_per_env_runner: NonNegativeFloat = 1
+    custom_resources_per_env_runner: dict[str, float] = Field(default_factory=dict)
+    metrics_num_episodes_for_smoothing: PositiveInt = 100
+    evaluation_share: float = Field(0.05, ge=0, le=10)
+
+    def copies(self, task: Description) -> int:
+        """Return how many copies of the environment each runner opens."""
+        return self.num_envs_per_env_runner or (_INDEPENDENT_COPIES if task.is_independent else 1)
+
+    def steps_per_round(self, task: Description) -> int:
+        """Return how many steps a runner takes with one set of weights."""
+        copies = self.copies(task)
+        if self.rollout_fragment_length == "auto":
+            return copies * math.ceil(_STEPS_PER_ROUND / copies)
+        return copies * self.rollout_fragment_length
+
+
+class PolicyOptions(TrainerOptions):
+    """How a policy learns and explores. Each module may have its own."""
+
+    updates_per_step: float | None = Field(None, gt=0, le=1000)
+    num_steps_sampled_before_learning_starts: NonNegativeInt = 256
+    lr: PositiveFloat | list[tuple[float, float]] = 1.5e-3
+    final_lr_fraction: float = Field(0.05, ge=0, le=1)
+    gamma: float | None = Field(None, ge=0, le=1)
+    discount_by_duration: bool | None = None
+    reward_timing: RewardTiming | None = None
+    n_step: int | None = Field(None, ge=1, le=1000)
+    action_gap: float | None = Field(None, ge=0, lt=1)
+    replay_capacity: PositiveInt | None = None
+    epsilon: Schedule | None = None
+    parameter_noise: Schedule | None = None
+    max_exploration_repeat: int = Field(100, ge=1, le=100_000)
+    shared_exploration: float = Field(0.5, ge=0, le=1)
+
+
+class AlgorithmOptions(RunOptions, SamplingOptions, PolicyOptions):
+    """What `NodeQConfig.training` sets. `docs/reference.md` explains each."""
+
+    def horizon(self, task: Description) -> Horizon:
+        """Return what these settings, or else the task's metadata, say about time.
+
+        By default 1 / (1 - gamma) is half the time limit, from 20 to 100 decisions. A longer one
+        would shrink the gaps between actions' values.
+        """
+        names = ("gamma", "discount_by_duration", "reward_timing")
+        said = {name: task.metadata[name] for name in names if name in task.metadata}
+        known = PolicyOptions.parse(said).model_copy(
+            update=self.model_dump(include=set(names), exclude_none=True)
+        )
+        default = 1 - 1 / min(max((task.time_limit or math.inf) / 2, 20), 100)
+        timing = known.reward_timing or "spread"
+        return Horizon(known.gamma, known.discount_by_duration, timing, self.n_step, default)
+
+    def learning_rate(self, step: int) -> float:
+        """Return the rate after `step` environment steps. A plain number is the initial rate."""
+        if isinstance(self.lr, list):
+            return interpolate(self.lr, step)
+        return self.lr * interpolate([(0, 1), (self.total_steps, self.final_lr_fraction)], step)
+
+    def schedules(self) -> dict[str, Schedule]:
+        """Return `epsilon` and `parameter_noise` by step, as given or by default."""
+        defaults = {"epsilon": _EPSILON, "parameter_noise": _PARAMETER_NOISE}
+        return {
+            name: [(share * self.total_steps, value) for share, value in default]
+            if (given := getattr(self, name)) is None
+            else given
+            for name, default in defaults.items()
+        }
+
+    def exploration(self, step: int, has_future: bool) -> Exploration:
+        """Return how much to explore after `step` steps. Repeats need a future to act on."""
+        epsilon, noise = (interpolate(each, step) for each in self.schedules().values())
+        epsilon = 1.0 if step < self.num_steps_sampled_before_learning_starts else epsilon
+        repeat = self.max_exploration_repeat if has_future else 1
+        return Exploration(epsilon, noise, self.shared_exploration, repeat)
+
+    def action_gap_for(self, episode_length: float) -> float:
+        """Return the strength of advantage learning, given the decisions in a mean episode."""
+        if self.action_gap is not None:
+            return self.action_gap
+        return interpolate(_ACTION_GAP_BY_LENGTH, episode_length)
+
+    @property
+    def update_ratio(self) -> float:
+        """The gradient steps for each environment step."""
+        return self.updates_per_step or min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 20), 1 / 4)
+
+    def updates_due(self, step: int) -> int:
+        """Return how many gradient steps in all should have followed `step` environment steps."""
+        return int(max(0, step - self.num_steps_sampled_before_learning_starts) * self.update_ratio)
+
+
+def interpolate(schedule: Schedule, at: float) -> float:
+    """Return the value of `schedule`, which is constant beyond its ends."""
+    if isinstance(schedule, int | float):
+        return schedule
+    steps, values = zip(*schedule, strict=True)
+    return float(np.interp(at, steps, values))

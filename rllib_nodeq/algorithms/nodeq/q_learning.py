@@ -1,0 +1,145 @@
+"""One policy's learning on one learner: its replay, its calibration and its updates."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+
+from rllib_nodeq.algorithms import private
+from rllib_nodeq.algorithms.nodeq.hyperparameters import AlgorithmOptions
+from rllib_nodeq.data.experience import Calibration, Experience, Horizon
+from rllib_nodeq.data.replay import Returns, bytes_per_decision
+from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.nn.graphs import Graphed
+from rllib_nodeq.nn.node.trainer import GROUP, QTrainer, Terms
+from rllib_nodeq.spaces import Codec
+
+# Scales drift ever more slowly, so they are renewed when the steps have grown by this factor.
+_CALIBRATION_GROWTH = 1.03
+# Saving a checkpoint copies the replay, so a full one may take at most half of the memory.
+_DEFAULT_MEMORY_SHARE, _MAX_MEMORY_SHARE = 0.3, 0.5
+
+
+def replay_capacity(codec: Codec, options: AlgorithmOptions, memory: float) -> int:
+    """Return the decisions to keep in `memory` bytes: as asked, or a default that fits."""
+    size, requested = bytes_per_decision(codec), options.replay_capacity
+    if requested is None:
+        # Old decisions carry the n-step returns, and the partners, of an old policy.
+        recent = min(max(options.total_steps // 4, 30_000), 1_000_000)
+        return max(1, min(recent, int(memory * _DEFAULT_MEMORY_SHARE / size)))
+    if requested > (most := int(memory * _MAX_MEMORY_SHARE / size)):
+        raise NodeQError(
+            f"replay_capacity={requested:,} needs up to {requested * size / 1e9:,.1f} GB, and as "
+            f"much again to checkpoint, but a policy has {memory / 1e9:.1f} GB here. "
+            f"At most {most:,} fits."
+        )
+    return requested
+
+
+class QLearning:
+    """Draws from a replay on the trainer's device, and updates in groups.
+
+    Args:
+        trainer: Holds the networks.
+        options: The policy's settings.
+        horizon: What they and the task say about time.
+        policies: How many share this learner's memory.
+
+    Attributes:
+        updates: How many gradient steps have been taken.
+        used: The values of the settings that may be automatic.
+    """
+
+    def __init__(
+        self, trainer: QTrainer, options: AlgorithmOptions, horizon: Horizon, policies: int
+    ) -> None:
+        self.trainer, self.options = trainer, options
+        codec, device = trainer.online.codec, trainer.optimizer.weights.device
+        is_gpu, self._replicas = device.type == "cuda", max(1, options.num_learners)
+        memory = torch.cuda.mem_get_info(device)[1] if is_gpu else private.memory_limit()
+        capacity = replay_capacity(codec, options, memory / policies)
+        self.experience = Experience(codec, capacity, horizon, device)
+        self._generator = torch.Generator(device)
+        self.graph = Graphed(self._group, is_gpu and self._replicas == 1, self._generator)
+        self.updates, self._latest = 0, dict[str, Tensor]()
+        self.used: dict[str, Any] = {"replay_capacity": capacity, "has_future": True}
+        self.forget_calibration()
+
+    def forget_calibration(self) -> None:
+        """Calibrate before the next update, as the data or the weights have been replaced."""
+        self._calibration: Calibration | None = None
+        self._calibration_due = 0.0
+
+    def train(self, since: int, step: int, seed: int) -> None:
+        """Take the gradient steps that fell due between two counts of environment steps."""
+        due = self.options.updates_due(step) - self.options.updates_due(since)
+        if due <= 0 or not (self._calibration or self._every_shard_has_data()):
+            return
+        self._generator.manual_seed(seed)
+        if step >= self._calibration_due:
+            self._calibrate()
+            self._calibration_due = step * _CALIBRATION_GROWTH
+        assert self._calibration is not None
+        self.used["learning_rate"] = rate = self.options.learning_rate(step)
+        self.trainer.optimizer.lr.fill_(rate)
+        replay, returns = self.experience.replay, self._calibration.returns
+        for done in range(0, due, GROUP):
+            self._latest = self.graph(min(GROUP, due - done), self._terms, returns, replay.version)
+        self.updates += due
+
+    def _group(self, count: int, terms: Terms, returns: Returns, _: int) -> dict[str, Tensor]:
+        """Take `count` steps. The replay's version keeps a graph from reading old columns."""
+        replay = self.experience.replay
+        places = replay.draw(count * self.options.train_batch_size_per_learner, self._generator)
+        return self.trainer.update(replay.transitions(places, returns), terms, self._generator)
+
+    def _every_shard_has_data(self) -> bool:
+        answers = [len(self.experience.replay) > 0] * self._replicas
+        if self._replicas > 1:
+            distributed.all_gather_object(answers, answers[0])
+        return all(answers)
+
+    def _calibrate(self) -> None:
+        self._calibration = known = self._agreed(lambda: self.experience.calibrate(self._generator))
+        network, has_future = self.trainer.online, known.returns.discounting.gamma > 0
+        gap = self.options.action_gap_for(known.episode_length if has_future else 0)
+        network.normalizer.load(known.scales)
+        network.action_gap.fill_(gap)
+        network.needs_mask.fill_(known.has_masks)
+        self.trainer.share_scales()
+        self._terms = Terms(has_future, gap > 0, bool(known.scales["is_bent"]))
+        self.used |= {"n_step": known.returns.n_step, "action_gap": gap, "has_future": has_future}
+
+    def _agreed(self, decide: Callable[[], Calibration]) -> Calibration:
+        """Return the first learner's decision, which all must follow."""
+        decisions = [decide()]
+        if self._replicas > 1:
+            distributed.broadcast_object_list(decisions, src=0)
+        return decisions[0]
+
+    def statistics(self) -> dict[str, float]:
+        """Return the metrics. This waits for the device."""
+        means = [each.mean() for each in self._latest.values()]
+        latest = dict(zip(self._latest, torch.stack(means).tolist() if means else [], strict=True))
+        settings = {k: self.used[k] for k in ("learning_rate", "action_gap") if k in self.used}
+        size = len(self.experience.replay)
+        return latest | settings | {"num_updates_lifetime": self.updates, "replay_size": size}
+
+    def get_state(self) -> dict[str, Any]:
+        """Return a snapshot of all but the networks, the optimiser and the replay."""
+        used = {name: each for name, each in self.used.items() if name != "replay_capacity"}
+        return {"updates": self.updates, "used": used, "experience": self.experience.get_state()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Restore the result of `get_state`."""
+        self.updates, self._latest = state["updates"], {}
+        self.used |= state["used"]
+        self.experience.set_state(state["experience"])
+        self.forget_calibration()
+
+
+def has_diverged(statistics: dict[str, float]) -> bool:
+    """Whether the latest gradient was not finite."""
+    return not math.isfinite(statistics.get("grad_norm", 0))

@@ -1,0 +1,91 @@
+"""Finding out whether decisions have any bearing on what comes later.
+
+If they have none, as in many scheduling and offloading tasks, the best policy takes the best reward
+at each step, and later rewards are only noise in its targets.
+"""
+
+import enum
+
+import numpy as np
+
+from rllib_nodeq.data.replay import Replay
+from rllib_nodeq.data.steps import select
+from rllib_nodeq.spaces import LEGAL, Codec
+
+# In standard errors. Chance gives this to one pair of features in 500 million.
+_SIGNIFICANT = 6.0
+_EXAMINED_ROWS = 8192
+_RANDOM_FEATURES, _MAX_FEATURES, _LONGEST_DELAY = 64, 2048, 32
+
+
+class Verdict(enum.StrEnum):
+    """What the steps have shown."""
+
+    DEPENDENT = "dependent"
+    INDEPENDENT = "independent"
+    UNKNOWN = "unknown"
+
+
+def examine(replay: Replay, codec: Codec) -> Verdict:
+    """Test whether an observation and its action predict anything but their own reward.
+
+    Any sign of that counts: in the next observation or mask, in the ending, in a duration, or in a
+    later reward. An observation that merely persists is such a sign, so nearly every dynamic task
+    is `DEPENDENT` at once. `INDEPENDENT` also needs the same test to find the action's own reward,
+    which shows that it has the power to find something.
+    """
+    blocks, (parts, choices, legs) = codec.observations.blocks, codec.actions.shape
+    if sum(each.size for each in blocks.values()) + parts * (choices + legs) > _MAX_FEATURES:
+        return Verdict.DEPENDENT
+    steps = replay.steps(_EXAMINED_ROWS)
+    steps = select(steps, np.lexsort((steps["agent"], steps["episode"])))
+    changes = (np.diff(steps["episode"]) != 0) | (np.diff(steps["agent"]) != 0)
+    trajectory = np.append(0, changes.cumsum())
+    now = np.flatnonzero(~changes)
+    if len(now) < 2:
+        return Verdict.UNKNOWN
+    after, rng = select(steps, now + 1), np.random.default_rng(0)
+
+    seen = [name for name in (*blocks, LEGAL) if name in steps]
+    action = [steps["choice"][now, :, None] == np.arange(choices), steps["parameters"][now]]
+    causes = _features([*(steps[name][now] for name in seen), *action], rng)
+    goes_on = ~after["terminated"]
+    ending = _standard([after["terminated"], after["last"], np.nan_to_num(after["duration"])])
+    if _related(causes, ending):
+        return Verdict.DEPENDENT
+    if goes_on.any():
+        following = _features([after[name][goes_on] for name in seen], rng)
+        if _related(causes[goes_on], following):
+            return Verdict.DEPENDENT
+
+    # Ranks, so that a few huge rewards do not decide. The policy's progress and its repeated
+    # actions tie a decision to earlier and later rewards alike, which the difference cancels.
+    rewards = _standard([np.unique(after["reward"], return_inverse=True)[1]])[:, 0]
+    delayed = np.zeros((len(now), _LONGEST_DELAY))
+    for delay in range(1, min(_LONGEST_DELAY + 1, len(now))):
+        together = trajectory[now[delay:]] == trajectory[now[:-delay]]
+        delayed[:-delay, delay - 1] += rewards[delay:] * together
+        delayed[delay:, delay - 1] -= rewards[:-delay] * together
+    if _related(causes, _standard([delayed])):
+        return Verdict.DEPENDENT
+    return Verdict.INDEPENDENT if _related(causes, rewards[:, None]) else Verdict.UNKNOWN
+
+
+def _standard(columns: list[np.ndarray]) -> np.ndarray:
+    """[N, ...] columns -> [N, M] entries with a mean of 0 and a deviation of 1, or all 0."""
+    flat = np.hstack([each.reshape(len(each), -1).astype(np.float64) for each in columns])
+    flat -= flat[0].copy()
+    return (flat - flat.mean(axis=0)) / (flat.std(axis=0) + 1e-300)
+
+
+def _features(columns: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """Return the entries, their sizes, and waves along random mixtures of a few of them."""
+    plain = _standard(columns)
+    mixed = plain[:, rng.integers(plain.shape[1], size=(_RANDOM_FEATURES, 3))]
+    angles = (mixed * rng.normal(size=mixed.shape[1:])).sum(axis=2)
+    waves = np.cos(angles + rng.uniform(0, np.pi, _RANDOM_FEATURES))
+    return _standard([plain, np.abs(plain).round(9), waves])
+
+
+def _related(causes: np.ndarray, effects: np.ndarray) -> bool:
+    return bool(np.abs(causes.T @ effects).max() > _SIGNIFICANT * np.sqrt(len(causes)))

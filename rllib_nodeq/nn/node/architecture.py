@@ -1,0 +1,61 @@
+"""The settings of a NODE Q-network: RLlib's `model_config`."""
+
+import math
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from rllib_nodeq.options import Options
+from rllib_nodeq.spaces import Codec
+
+#: How stored weights are run, which may change after training. All else shapes the weights.
+RUNTIME_SETTINGS = (
+    "solver",
+    "solver_steps",
+    "rtol",
+    "atol",
+    "adjoint",
+    "resolution",
+    "ascent_steps",
+)
+# Each term of a sum sees the others as noise, so its curve must be a simple one.
+_SLOW_WAVES = {"rotations": 4, "spacing": 0.8 * math.pi}
+
+
+class NetworkOptions(Options):
+    """Settings of `NodeQNetwork`. `docs/reference.md` explains each."""
+
+    field: str | type = "linear"
+    field_config: dict[str, Any] = Field(default_factory=dict)
+    encoder: str | type | None = None
+    encoder_config: dict[str, Any] = Field(default_factory=dict)
+    width: int | None = Field(None, ge=2, le=8192)
+    depth: int = Field(2, ge=1, le=64)
+    choice_rank: PositiveInt = 16
+    parameter_map: Literal["in_order"] | list[list[int | str]] | None = None
+    action_structure: Literal["chain", "sum"] | None = None
+    pictures: list[str] | None = None
+    normalize_observations: bool = True
+    clip_observations: bool = False
+    training_resolution: int | None = Field(None, ge=2, le=8193)
+
+    solver: Literal["fused", "euler", "rk4", "dopri5"] = "fused"
+    solver_steps: int = Field(8, ge=1, le=4096)
+    rtol: PositiveFloat = 1e-6
+    atol: PositiveFloat = 1e-6
+    adjoint: bool = False
+    resolution: int = Field(1025, ge=2, le=65_537)
+    ascent_steps: int = Field(0, ge=0, le=1000)
+
+    def resolved(self, codec: Codec) -> Self:
+        """Return these settings with whatever the spaces decide filled in."""
+        is_sum = codec.actions.shape[0] > 1
+        decided: dict[str, Any] = {
+            "action_structure": codec.actions.structure,
+            "pictures": codec.observations.pictures,
+            "width": self.width or (256 if is_sum else 128),
+            "training_resolution": self.training_resolution or (33 if is_sum else 65),
+        }
+        if is_sum and self.field == "linear":
+            decided["field_config"] = _SLOW_WAVES | self.field_config
+        return self.model_copy(update=decided)

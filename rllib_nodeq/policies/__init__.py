@@ -1,0 +1,1 @@
+"""Trained policies: one interface for both networks, their file, and their scores."""
