@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from rllib_nodeq.algorithms.vin.module import VINModule
     from rllib_nodeq.algorithms.vin.reinforcement import ReinforcementConfig
     from rllib_nodeq.errors import NodeQError
+    from rllib_nodeq.experiments.seeds import train_seeds
     from rllib_nodeq.experiments.training import train
     from rllib_nodeq.planning.encoders import CNNEncoder, VINEncoder
     from rllib_nodeq.planning.planning_policy import PlanningPolicy
     from rllib_nodeq.policies.evaluation import evaluate
     from rllib_nodeq.policies.interface import Policy
     from rllib_nodeq.policies.loading import load_policy
+    from rllib_nodeq.policies.onnx_file import export_onnx
 
 __all__ = [
     "CNNEncoder",
@@ -40,9 +42,11 @@ __all__ = [
     "VINEncoder",
     "VINModule",
     "evaluate",
+    "export_onnx",
     "load_policy",
     "start_ray",
     "train",
+    "train_seeds",
 ]
 
 _MODULES = {
@@ -61,9 +65,11 @@ _MODULES = {
     "VINEncoder": "planning.encoders",
     "VINModule": "algorithms.vin.module",
     "evaluate": "policies.evaluation",
+    "export_onnx": "policies.onnx_file",
     "load_policy": "policies.loading",
     "start_ray": "algorithms.runtime",
     "train": "experiments.training",
+    "train_seeds": "experiments.seeds",
 }
 
 

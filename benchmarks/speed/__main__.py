@@ -3,7 +3,7 @@
 import torch
 
 from benchmarks import networks
-from benchmarks.speed import environments, features, interfaces, planning, training
+from benchmarks.speed import deployment, environments, features, interfaces, planning, training
 from benchmarks.tables import print_sections
 
 torch.set_num_threads(1)
@@ -17,6 +17,7 @@ print_sections(
         "planning": planning.planning,
         "environments": environments.steps,
         "features": features.features,
+        "deployment": deployment.decisions,
         "commands": interfaces.commands,
         "interfaces": interfaces.training,
     }

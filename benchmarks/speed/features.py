@@ -16,7 +16,7 @@ import nodeq_envs
 from benchmarks.tables import Rows, seconds
 from rllib_nodeq import NodeQConfig, Policy, evaluate, load_policy, train
 from rllib_nodeq.nn.encoders import mlp
-from rllib_nodeq.plots import plot_run
+from rllib_nodeq.plots.run import plot_run
 
 TASK = "nodeq/CatchPoint-v0"
 

@@ -1,6 +1,7 @@
 """Options that several commands share, and the parsing of their values."""
 
 import json
+import re
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +17,10 @@ EnvOverride = Annotated[
 Folder = Annotated[str, typer.Argument(help="A run, a Tune trial or a policy: a path or a URI.")]
 Steps = Annotated[int | None, typer.Option(help="Environment steps in all.  [default: 100000]")]
 Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.  [default: 0]")]
+Seeds = Annotated[
+    str | None,
+    typer.Option(metavar="0-4", help="Train these seeds in parallel, each in OUT/seed_N."),
+]
 Out = Annotated[
     str | None, typer.Option(help="The folder or URI of results.  [default: a new one in runs/]")
 ]
@@ -42,6 +47,7 @@ Trust = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Address = Annotated[str | None, typer.Option(help="A Ray cluster to join.  [default: embedded]")]
 
+_MOST_SEEDS = 1000
 _PYTHON_CONSTANTS = {"True": True, "False": False, "None": None}
 
 
@@ -54,6 +60,20 @@ def parse_env_config(text: str | None) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise NodeQError("--env-config must be a JSON object, such as '{\"n\": 6}'.")
     return config
+
+
+def parse_seeds(text: str) -> list[int]:
+    """Read `--seeds`: numbers and inclusive ranges, separated by commas."""
+    seeds: list[int] = []
+    for item in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", item)
+        first, last = (int(match[1]), int(match[2] or match[1])) if match else (1, 0)
+        if not 0 <= last - first < _MOST_SEEDS:
+            raise NodeQError(
+                f"--seeds takes up to {_MOST_SEEDS:,} seeds, such as 0-4 or 1,3,7-9, not {text!r}."
+            )
+        seeds += range(first, last + 1)
+    return seeds
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:

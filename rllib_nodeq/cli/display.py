@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from rich import progress as bars
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from rllib_nodeq.experiments.run_folder import GREEDY_RETURN, LOSS, RETURN, SPEED, STEPS
 
@@ -31,12 +31,21 @@ def note(text: str) -> None:
 
 def table(rows: Sequence[Mapping[str, Any]], file: TextIO | None = None) -> None:
     """Print rows that share their keys."""
-    grid = Table(*rows[0], box=None)
+    grid = Table(*(Column(name, overflow="fold") for name in rows[0]), box=None)
     for row in rows:
         grid.add_row(
             *(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row.values())
         )
     _console(stderr=False, file=file).print(grid)
+
+
+def with_intervals(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `row` with each `NAME_interval` joined to its `NAME`."""
+    joined = dict(row)
+    for name, value in row.items():
+        if not math.isnan(interval := joined.pop(f"{name}_interval", math.nan)):
+            joined[name] = f"{value:.4g} ± {interval:.2g}"
+    return joined
 
 
 def report(results: Mapping[str, Any], file: TextIO | None = None) -> None:
@@ -89,7 +98,21 @@ def of_training(show: Show, total: int) -> Callable[[Mapping[str, Any]], None]:
         name, key = ("loss", LOSS) if LOSS in row else ("return", RETURN)
         greedy = f"  greedy {row[GREEDY_RETURN]:.4g}" if GREEDY_RETURN in row else ""
         score = f"{name} {row.get(key, math.nan):.4g}{greedy}"
-        show(row[STEPS], f"{row[STEPS]:,}/{total:,} steps  {score}  {row[SPEED]:,.0f} steps/s")
+        show(
+            row[STEPS], f"{row[STEPS]:,}/{total:,} steps  {score}  {row.get(SPEED, 0):,.0f} steps/s"
+        )
+
+    return on_result
+
+
+def of_seeds(show: Show, total: int) -> Callable[[int, Mapping[str, Any]], None]:
+    """Return a function that shows the steps of all seeds, with the latest one's metrics."""
+    steps: dict[int, int] = {}
+
+    def on_result(seed: int, row: Mapping[str, Any]) -> None:
+        steps[seed] = row[STEPS]
+        of_seed = of_training(lambda done, status: show(done, f"{status}  (seed {seed})"), total)
+        of_seed({**row, STEPS: sum(steps.values())})
 
     return on_result
 

@@ -1,4 +1,4 @@
-"""`nodeq evaluate` and `nodeq plot`. Neither starts Ray."""
+"""`nodeq evaluate`, `plot`, `compare` and `export`. None of them starts Ray."""
 
 import json
 from collections.abc import Collection
@@ -62,7 +62,7 @@ def plot(
 ) -> None:
     """Draw the learning curve, what the policy has learned, and an episode."""
     arguments, policy = args.parse_env_config(env_config), load(folder, None, trust)
-    from rllib_nodeq.plots import plot_run
+    from rllib_nodeq.plots.run import plot_run
     from rllib_nodeq.storage.locations import published, shown, within
 
     run = Path(folder).parent if Path(folder).is_file() else folder
@@ -70,6 +70,68 @@ def plot(
     with published(target) as local:
         for path in plot_run(policy, run, local, seed, env, arguments):
             print(shown(within(target, path.name)))
+
+
+def compare(
+    folders: Annotated[
+        list[str], typer.Argument(help="Runs, Tune trials, or folders of them: paths or URIs.")
+    ],
+    metric: Annotated[
+        str | None, typer.Option(help="A column of progress.csv.  [default: the greedy return]")
+    ] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="Also score each final policy on fresh episodes.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="Where to draw.")] = Path("comparison.png"),
+    trust: args.Trust = None,
+    as_json: args.AsJson = False,
+) -> None:
+    """Draw learning curves with 95% intervals over seeds, and print a table."""
+    from rllib_nodeq.cli import display
+    from rllib_nodeq.experiments import comparison
+    from rllib_nodeq.plots.curves import comparison_figure, save
+
+    def score(run: Any) -> float:
+        from rllib_nodeq.policies import evaluation
+
+        return evaluation.evaluate(load(str(run), None, trust), episodes or 1)["return_mean"]
+
+    with display.results_apart() as results_file:
+        metric, groups = comparison.compare(folders, metric)
+        save(comparison_figure(groups, metric), out)
+        rows = [group.summary(score if episodes else None) for group in groups]
+        if as_json:
+            print(json.dumps(_json_numbers({"metric": metric, "rows": rows})), file=results_file)
+        else:
+            display.table([display.with_intervals(row) for row in rows], results_file)
+            display.note(f"Of {metric}, with 95% intervals. The curves are in {out}.")
+
+
+def export(
+    folder: args.Folder,
+    onnx: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")],
+    agent: Annotated[
+        str | None, typer.Option(help="An agent or a policy id.  [default: all]")
+    ] = None,
+    mask_size: Annotated[
+        int | None,
+        typer.Option(min=1, help="The length of a mask in info.  [default: by the action space]"),
+    ] = None,
+    settings: args.Settings = None,
+    trust: args.Trust = None,
+) -> None:
+    """Write a policy as one ONNX file. --set changes its solver or resolution."""
+    from rllib_nodeq.cli import display
+
+    policy = load(folder, settings, trust)
+    from rllib_nodeq.policies.onnx_file import export_onnx
+
+    # An environment may name its agents by numbers.
+    agents = {str(each): each for each in getattr(policy, "agents", ())}
+    display.table(
+        export_onnx(policy, onnx, agent=agents.get(agent or "", agent), mask_size=mask_size)
+    )
+    display.note(f"Saved in {onnx}")
 
 
 def load(folder: str, settings: list[str] | None, trust: Collection[str] | None = None) -> "Policy":

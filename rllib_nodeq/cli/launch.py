@@ -161,17 +161,19 @@ def train_with_progress(
     resume: bool,
     address: str | None,
     trust: Collection[str] = (),
+    seeds: Collection[int] | None = None,
 ) -> Location:
     """Train `config` in `folder` or in a new one, showing a progress bar. Return the folder."""
+    from rllib_nodeq.experiments.seeds import train_seeds
     from rllib_nodeq.experiments.training import train
 
-    with (
-        launched(config, address, resume),
-        display.progress(total := config.options.total_steps) as show,
-    ):
+    total = config.options.total_steps * len(set(seeds or [0]))
+    with launched(config, address, resume, tunes=bool(seeds)), display.progress(total) as show:
         folder = folder or new_folder(str(config.env))
-        train(
-            config, folder, resume=resume, on_result=display.of_training(show, total), trust=trust
-        )
+        options: dict[str, Any] = {"resume": resume, "trust": trust}
+        if seeds:
+            train_seeds(config, folder, seeds, on_result=display.of_seeds(show, total), **options)
+        else:
+            train(config, folder, on_result=display.of_training(show, total), **options)
     display.note(f"Saved in {shown(folder)}")
     return folder

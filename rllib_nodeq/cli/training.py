@@ -13,6 +13,7 @@ def train(
     env: args.Env,
     steps: args.Steps = None,
     seed: args.Seed = None,
+    seeds: args.Seeds = None,
     out: args.Out = None,
     resume: args.Resume = False,
     model: args.Model = None,
@@ -34,9 +35,12 @@ def train(
         num_env_runners=num_env_runners,
         num_learners=num_learners,
     )
+    several = None if seeds is None else args.parse_seeds(seeds)
+    if several and "seed" in given:
+        raise NodeQError("Give either --seed or --seeds.")
     folder = launch.named_folder(out, resume)
     config = launch.configure(env, env_config, given, folder if resume else None, trust or ())
-    launch.train_with_progress(config, folder, resume, address, trust or ())
+    launch.train_with_progress(config, folder, resume, address, trust or (), several)
 
 
 def imitate(

@@ -1,1 +1,1 @@
-"""Whole experiments in a run folder: one training run, or a search."""
+"""Whole experiments in a run folder: one training run, several seeds, or a search."""

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import filelock
 import numpy as np
+import tree
 
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.migration.settings import upgrade_settings
@@ -25,7 +26,8 @@ GREEDY_RETURN, GREEDY_STEP = f"evaluation/{RETURN}", "evaluation/at_step"
 CUT_OFF = "evaluation/env_runners/episodes_cut_off"
 LOSS = "imitation_loss"
 BEST = "best"
-_CONFIG, _PROGRESS, _CHECKPOINTS = "config.json", "progress.csv", "checkpoints"
+_CONFIG, PROGRESS, _CHECKPOINTS = "config.json", "progress.csv", "checkpoints"
+_TRIAL_CONFIG, TRIAL_RESULTS = "params.json", "result.json"
 
 
 class RunFolder:
@@ -41,7 +43,7 @@ class RunFolder:
             self._scratch = tempfile.TemporaryDirectory(prefix="nodeq-")
             self._mirror = Mirror(location, Path(self._scratch.name))
         self.path = self._mirror.folder if self._mirror else Path(location).absolute()
-        self._config, self._progress = self.path / _CONFIG, self.path / _PROGRESS
+        self._config, self._progress = self.path / _CONFIG, self.path / PROGRESS
         self._checkpoints, self._lock = self.path / _CHECKPOINTS, self.path / ".lock"
 
     def __str__(self) -> str:
@@ -56,12 +58,16 @@ class RunFolder:
         if self._mirror:
             self._mirror.push()
 
-    def require_unused(self) -> None:
-        """Raise unless a new run can go here without touching anything."""
+    def entries(self) -> list[str]:
+        """Return the names of the files and folders directly in this one, less hidden ones."""
         names = (
             self._mirror.remote.files() if self._mirror else [p.name for p in self.path.glob("*")]
         )
-        if self.path.is_file() or any(not name.startswith(".") for name in names):
+        return sorted({name.partition("/")[0] for name in names if not name.startswith(".")})
+
+    def require_unused(self) -> None:
+        """Raise unless a new run can go here without touching anything."""
+        if self.path.is_file() or self.entries():
             raise NodeQError(f"{self} is already in use. Resume it, or choose another folder.")
 
     def require_resumable(self) -> None:
@@ -105,6 +111,11 @@ class RunFolder:
             return config | {"settings": upgrade_settings(config["settings"])}
         return config | {"settings": config["settings"] | config["automatic"]}
 
+    def read_trial_config(self) -> dict[str, Any]:
+        """Return what Tune has noted of a trial's config."""
+        self._fetch(_TRIAL_CONFIG)
+        return read_json(self.path / _TRIAL_CONFIG)
+
     def write_config(self, config: Mapping[str, Any]) -> None:
         """Store what `read_config` returns."""
         with atomically(self._config) as scratch:
@@ -135,7 +146,9 @@ class RunFolder:
 
     def read_progress(self) -> list[dict[str, str]]:
         """Return one row per iteration, less a last one that a crash cut short."""
-        self._fetch(_PROGRESS)
+        self._fetch(PROGRESS, TRIAL_RESULTS)
+        if (self.path / TRIAL_RESULTS).exists():
+            return _read_trial(self.path / TRIAL_RESULTS)
         if not self._progress.exists():
             return []
         with self._progress.open(newline="", encoding="utf-8-sig", errors="replace") as file:
@@ -167,6 +180,21 @@ class RunFolder:
         ):
             csv.DictWriter(file, columns).writerow(row)
         return columns
+
+
+def _read_trial(path: Path) -> list[dict[str, str]]:
+    """Read Tune's results. Its own table lacks every metric that the first iteration lacked."""
+    rows: list[dict[str, str]] = []
+    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+        with contextlib.suppress(ValueError):  # A crash may cut a line short.
+            numbers = tree.flatten_with_path(json.loads(line))
+            row = {"/".join(map(str, k)): str(v) for k, v in numbers if type(v) in (int, float)}
+            if STEPS in row:
+                # A trial that was restored has repeated its latest steps.
+                while rows and float(rows[-1][STEPS]) >= float(row[STEPS]):
+                    rows.pop()
+                rows.append(row)
+    return rows
 
 
 def curve_of(progress: Sequence[Mapping[str, str]], key: str) -> np.ndarray:

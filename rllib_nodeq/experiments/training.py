@@ -45,6 +45,25 @@ def train(
     Raises:
         KeyboardInterrupt: After saving, if Ctrl-C or SIGTERM ended the run early.
     """
+    with (
+        opened(config, folder, resume, trust) as (algo, iterations),
+        stop_requests(algo.interrupt) as stop,
+    ):
+        for row in iterations(stop.is_set):
+            if on_result:
+                on_result(row)
+    if algo.steps < config.options.total_steps:
+        raise KeyboardInterrupt(f"Stopped and saved at step {algo.steps:,}.")
+
+
+@contextlib.contextmanager
+def opened(
+    config: Any, folder: Location, resume: bool, trust: Collection[str]
+) -> Iterator[tuple[Any, Callable[..., Iterator[dict[str, Any]]]]]:
+    """Yield a run's algorithm, and a generator of its iterations' metrics, which saves as it ends.
+
+    If the block fails, the run is saved too.
+    """
     options = config.options
     with claim(folder, config, resume) as run, contextlib.ExitStack() as stack:
         if resume:
@@ -56,17 +75,17 @@ def train(
         stack.enter_context(saver.rescuing())
         run.write_config(describe(config, algo.used_settings()))
         journal = stack.enter_context(contextlib.closing(Journal(run, algo.steps)))
-        stop = stack.enter_context(stop_requests(algo.interrupt))
-        while algo.steps < options.total_steps and not stop.is_set():
-            if time.monotonic() - saver.saved_at > options.checkpoint_seconds:
-                saver.save()
-            row = journal.add(algo.train())
-            saver.keep_if_best(row)
-            if on_result:
-                on_result(row)
-        saver.save()
-    if algo.steps < options.total_steps:
-        raise KeyboardInterrupt(f"Stopped and saved at step {algo.steps:,}.")
+
+        def iterations(should_stop: Callable[[], bool] = bool) -> Iterator[dict[str, Any]]:
+            while algo.steps < options.total_steps and not should_stop():
+                if time.monotonic() - saver.saved_at > options.checkpoint_seconds:
+                    saver.save()
+                row = journal.add(algo.train())
+                saver.keep_if_best(row)
+                yield row
+            saver.save()
+
+        yield algo, iterations
 
 
 def _restore(algo: Any, run: RunFolder, trust: Collection[str]) -> None:

@@ -17,7 +17,7 @@ UNSHARED_STORAGE = (
 )
 
 
-def fit(make_tuner: Callable[[], tune.Tuner], trials: int) -> tune.ResultGrid:
+def fit(make_tuner: Callable[[], tune.Tuner], trials: int, noun: str = "trial") -> tune.ResultGrid:
     """Return the results of all `trials`, of which at least one has succeeded.
 
     Raises:
@@ -33,7 +33,12 @@ def fit(make_tuner: Callable[[], tune.Tuner], trials: int) -> tune.ResultGrid:
     stored = tune.ExperimentAnalysis(results.experiment_path, storage_filesystem=results.filesystem)
     ended = [trial for trial in stored.trials if trial.is_finished()]
     if len(ended) < trials:
-        raise KeyboardInterrupt(f"Stopped and saved after {len(ended)} trials.")
+        raise KeyboardInterrupt(f"Stopped and saved after {len(ended)} {noun}s.")
     if len(results.errors) == len(results):
-        raise NodeQError(f"Every trial failed: {str(results.errors[0]).strip().splitlines()[-1]}")
+        raise NodeQError(f"Every {noun} failed: {reason(results.errors[0])}")
     return results
+
+
+def reason(error: Exception) -> str:
+    """Return the gist of a trial's error, without its traceback."""
+    return str(getattr(error, "cause", error)).strip().splitlines()[-1]

@@ -1,59 +1,27 @@
-"""The charts."""
+"""Charts of what a Q-network has learned."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rllib_nodeq.experiments.run_folder import GREEDY_RETURN, LOSS, RETURN, curve_of
 from rllib_nodeq.nn import NodeQNetwork
+from rllib_nodeq.plots.curves import new_figure, plain_text
 from rllib_nodeq.plots.episodes import Decision
 from rllib_nodeq.policies.q_policy import QPolicy
 from rllib_nodeq.spaces import LEGAL
 
 _MAX_PANELS, _MAX_CURVES, _POINTS, _MAX_SCATTERED = 4, 8, 257, 1000
-# Users' names stay text, even with dollar signs in them.
-_plain_text = mpl.rc_context({"text.parse_math": False})
-
-
-def _figure(
-    rows: int = 1, columns: int = 1, size: tuple[float, float] = (6, 4)
-) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    grid = figure.subplots(rows, columns, squeeze=False)
-    for axes in grid.flat:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-    return figure, grid
 
 
 def _label(choice: int, names: Sequence[str] | None) -> str:
     return names[choice] if names else f"choice {choice}"
 
 
-def learning_curve(progress: Sequence[Mapping[str, str]]) -> Figure:
-    """Plot the exploring and the greedy return, or the imitation loss, by steps."""
-    is_loss = LOSS in progress[0]
-    labels = {LOSS: "loss"} if is_loss else {RETURN: "while exploring", GREEDY_RETURN: "greedy"}
-    figure, grid = _figure()
-    for key, label in labels.items():
-        if len(points := curve_of(progress, key)):
-            grid[0, 0].plot(*points.T, marker=".", markersize=3, label=label)
-    grid[0, 0].set(
-        xlabel="steps",
-        ylabel="loss" if is_loss else "return",
-        yscale="log" if is_loss else "linear",
-    )
-    if not is_loss and grid[0, 0].lines:
-        grid[0, 0].legend()
-    return figure
-
-
-@_plain_text
+@plain_text
 def q_curves(policy: QPolicy, decisions: Sequence[Decision], names: Sequence[str] | None) -> Figure:
     """Plot Q along each choice's parameters at some of `decisions`, as in the paper's Figure 2.
 
@@ -66,7 +34,7 @@ def q_curves(policy: QPolicy, decisions: Sequence[Decision], names: Sequence[str
     shown, across = (shown, 1) if parts <= _MAX_PANELS else (shown[:1], math.ceil(parts**0.5))
     down = math.ceil(parts / across)
     size = (3.6, 3) if across <= _MAX_PANELS else (2.2, 1.7)
-    figure, grid = _figure(down * legs, across * len(shown), size)
+    figure, grid = new_figure(down * legs, across * len(shown), size)
     for column, index in enumerate(shown):
         for part in range(down * across):
             row, offset = divmod(part, across)
@@ -134,7 +102,7 @@ def _ranked(
         legal[0, part, choices[0, part]] = False
 
 
-@_plain_text
+@plain_text
 def parameters_against_optimum(
     policy: QPolicy,
     decisions: Sequence[Decision],
@@ -150,7 +118,7 @@ def parameters_against_optimum(
         for wanted, choice, pair in zip(best[0], learned[0], pairs, strict=True):
             label = _label(choice, names) if choice == wanted else "not the optimal choice"
             groups.setdefault(label, []).append(pair)
-    figure, grid = _figure(size=(5, 5))
+    figure, grid = new_figure(size=(5, 5))
     axes = grid[0, 0]
     for label, points in sorted(groups.items()):
         axes.scatter(*zip(*points, strict=True), s=12, alpha=0.6, label=label)

@@ -1,7 +1,7 @@
 """Masks of legal choices, from wherever an environment puts them."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.spaces.actions import ActionCodec
-from rllib_nodeq.spaces.tree import Leaf, leaves
+from rllib_nodeq.spaces.tree import Leaf, assembler, leaves
 
 MASK_KEY = "action_mask"
 #: The name of the [P, K] flags of legal choices, among the columns of observations.
@@ -46,15 +46,22 @@ class MaskCodec:
                 legal = found if legal is None else legal & found
         return legal
 
+    def places(self, parts: Sequence[Leaf]) -> list[int]:
+        """Return which of the observation's `parts` hold its mask, in the order of the flags."""
+        if not self._leaves:
+            return []
+        numbered = assembler(self._place.space)(range(len(parts)))
+        return [int(each[0]) for each in _arrays(self._place.read(numbered), self._order)]
+
     def from_flags(self, flags: np.ndarray) -> np.ndarray:
         """[..., M] flat masks -> [..., P, K] flags of the legal choices."""
         if (size := flags.shape[-1]) not in self._tables:
-            self._tables[size] = self._table(size)
+            self._tables[size] = self.table(size)
         always = np.ones((*flags.shape[:-1], 1), bool)
         padded = np.concatenate([flags != 0, always], axis=-1)
         return padded[..., self._tables[size]].all(axis=-1) & self._actions.exists
 
-    def _table(self, size: int) -> np.ndarray:
+    def table(self, size: int) -> np.ndarray:
         """Return [P, K, S] indices of the flags that each choice needs. `size` is always set."""
         parts, (count, choices, _) = self._actions.parts, self._actions.shape
         if count == 1 and size == choices:

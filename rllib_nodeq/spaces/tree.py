@@ -1,7 +1,7 @@
 """Tuple and Dict spaces as ordered lists of leaves."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from gymnasium import spaces
@@ -53,12 +53,16 @@ def assembler(space: spaces.Space, first: int = 0) -> Builder:
     """Return a function that nests one value per leaf, from index `first` on, as `space` does."""
     parts = children(space)
     if parts is None:
-        return itemgetter(first)
+        return functools.partial(_item, first)  # PyTorch cannot trace an `itemgetter`.
     builders, offset = {}, first
     for key, part in parts.items():
         builders[key] = assembler(part, offset)
         offset += len(list(leaves(part)))
     return nester(space, builders)
+
+
+def _item(index: int, values: Sequence[Any]) -> Any:
+    return values[index]
 
 
 def nester(space: spaces.Space, builders: Mapping[Any, Builder]) -> Builder:

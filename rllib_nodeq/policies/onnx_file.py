@@ -1,0 +1,147 @@
+"""Writing a policy as one ONNX file, by tracing the network's own code."""
+
+import contextlib
+import itertools
+import json
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.nn.node.fields import LinearField
+from rllib_nodeq.options import plain
+from rllib_nodeq.policies.decision_graph import Decision
+from rllib_nodeq.policies.interface import Policy
+from rllib_nodeq.policies.q_policy import QPolicy, blueprint
+from rllib_nodeq.storage.files import atomically
+
+
+def export_onnx(
+    policy: Policy, file: str | Path, *, agent: Any = None, mask_size: int | None = None
+) -> list[dict[str, str]]:
+    """Write all that turns observations into actions to `file`. Return its inputs and outputs.
+
+    Args:
+        policy: A NodeQ policy, as `load_policy` gives it.
+        file: Where to write.
+        agent: Export only this agent's network. Otherwise each of several networks has its own
+            inputs and outputs, whose names start with its policy id.
+        mask_size: The length of `info["action_mask"]`. By default, a policy that was trained
+            under such masks takes a flag for each value of each discrete part.
+    """
+    if not isinstance(policy, QPolicy):
+        raise NodeQError("Only NodeQ's policies can be exported to ONNX; this is a planning model.")
+    if Path(file).is_dir() or "://" in str(file):
+        raise NodeQError(f"{file} is not the name of a local file.")
+    try:
+        import onnxscript  # noqa: F401
+    except ImportError:
+        raise NodeQError(
+            "Exporting needs the onnx extra: pip install 'rllib-nodeq[onnx]'."
+        ) from None
+    chosen = list(policy.networks) if agent is None else [policy.policy_id(agent)]
+    networks = {name: policy.networks[name] for name in chosen}
+    for network in networks.values():
+        is_exact = all(isinstance(field, LinearField) for field in network.curves.fields)
+        if network.options.solver != "fused" and not is_exact:
+            raise NodeQError(
+                f"torchdiffeq's {network.options.solver} cannot be traced. Set solver=fused, and "
+                "raise solver_steps if you need more precision."
+            )
+    graph = _Graph(
+        {
+            f"{name}/" if len(networks) > 1 else "": Decision(network, mask_size)
+            for name, network in networks.items()
+        }
+    )
+    program = _trace(graph)
+    described = {"networks": {name: blueprint(network) for name, network in networks.items()}}
+    agents = [pair for pair in policy.agents.items() if pair[1] in networks]
+    program.model.metadata_props["nodeq"] = json.dumps(
+        described | {"agents": agents}, default=plain
+    )
+    with atomically(Path(file).absolute()) as scratch:
+        scratch.write_bytes(program.model_proto.SerializeToString())
+    ends = {"input": program.model.graph.inputs, "output": program.model.graph.outputs}
+    return [
+        {"role": role, "name": each.name, "type": each.dtype.numpy().name, "shape": str(each.shape)}
+        for role, values in ends.items()
+        for each in values
+    ]
+
+
+class _Graph(nn.Module):
+    """Decisions side by side, by the prefix of their names. Each has a batch size of its own."""
+
+    def __init__(self, decisions: Mapping[str, Decision]) -> None:
+        super().__init__()
+        self.decisions: Any = nn.ModuleList(decisions.values())
+        self.inputs: dict[str, Tensor] = {}
+        self.outputs: list[str] = []
+        self.batches: list[dict[int, str]] = []
+        for index, (prefix, decision) in enumerate(decisions.items()):
+            # Two rows, since tracing takes a size of one to be fixed.
+            rows = decision.inputs.items()
+            self.inputs |= {prefix + name: torch.tensor(np.stack([row] * 2)) for name, row in rows}
+            self.outputs += [prefix + name for name in decision.outputs]
+            self.batches += [{0: f"batch_{index}" if prefix else "batch"}] * len(rows)
+        ends = itertools.accumulate((len(each.inputs) for each in decisions.values()), initial=0)
+        self._spans = list(itertools.pairwise(ends))
+
+    def forward(self, inputs: list[Tensor]) -> list[Tensor]:
+        """Return every decision's outputs."""
+        pairs = zip(self.decisions, self._spans, strict=True)
+        return [each for decide, (start, end) in pairs for each in decide(*inputs[start:end])]
+
+
+def _trace(graph: _Graph) -> Any:
+    examples = list(graph.inputs.values())
+    free = [{0: torch.export.Dim.DYNAMIC}] * len(examples)
+    try:
+        with _quietly(), torch.no_grad():
+            # Only strict tracing lets `len(tensor)` stand for any batch size.
+            traced = torch.export.export(
+                graph.eval(), (examples,), dynamic_shapes=(free,), strict=True
+            )
+            program: Any = torch.onnx.export(
+                traced,
+                input_names=list(graph.inputs),
+                output_names=graph.outputs,
+                opset_version=18,
+                custom_translation_table={torch.ops.prims.fma.default: _multiply_and_add},
+                verbose=False,
+            )
+    except (RuntimeError, torch.onnx.OnnxExporterError) as error:
+        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        raise NodeQError(
+            "The network cannot be traced. An encoder or a field must be tensor operations, "
+            f"with no branch or loop that depends on their values. PyTorch says: {reason}"
+        ) from error
+    pairs = zip(program.model.graph.inputs, graph.batches, strict=True)
+    program.rename_axes({str(value.shape[0]): batch[0] for value, batch in pairs})
+    return program
+
+
+def _multiply_and_add(first: Any, second: Any, addend: Any) -> Any:
+    """Tracing turns `addcmul_` into an operator that the exporter does not know."""
+    from onnxscript import opset18 as op
+
+    return op.Add(op.Mul(op.CastLike(first, addend), op.CastLike(second, addend)), addend)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide the exporter's remarks about its own workings."""
+    usual = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(usual)
