@@ -261,3 +261,69 @@ class TurnLedger(Ledger, AECEnv):
                 self._cumulative_rewards[each] += reward
         if self.queue:
             self.select()
+
+
+class Crew(ParallelEnv):
+    """Agent i has i + 2 tools, and decides every i + 1 ticks. The last one leaves early.
+
+    Each tick pays everyone the share of agents that hold their own last tool, at their own setting.
+    """
+
+    metadata = {"independent_copies": True, "shared_reward": True}  # noqa: RUF012
+    possible_agents, state_space = (0, 1, 2), box(0, 6)
+
+    def __init__(self, unlike=True):
+        self.unlike = unlike
+
+    def observation_space(self, agent):
+        return box(0, 6, 1 + agent * self.unlike)
+
+    def action_space(self, agent):
+        return spaces.OneOf([box(0, 1 + agent * self.unlike)] * (2 + agent * self.unlike))
+
+    def state(self):
+        return np.float32([self.tick])
+
+    def observe(self, agents):
+        return {a: np.full(self.observation_space(a).shape, self.tick, "f4") for a in agents}
+
+    def reset(self, seed=None, options=None):
+        self.tick, self.agents, self.held = 0, [0, 1, 2], {}
+        return self.observe(self.agents), {}
+
+    def step(self, actions):
+        assert all(self.action_space(a).contains(action) for a, action in actions.items())
+        self.held |= actions
+        pay = sum(
+            (tool == len(self.action_space(a)) - 1) * (1 - abs(setting[0] - 0.2 - 0.3 * a))
+            for a, (tool, setting) in self.held.items()
+            if a in self.agents
+        )
+        self.tick += 1
+        rewards, ended = dict.fromkeys(self.agents, pay / 15), {2: self.tick == 3}
+        due = [a for a in self.agents if self.tick % (a + 1) == 0]
+        self.agents = [a for a in self.agents if self.tick < (3 if a == 2 else 6)]
+        return self.observe(due), rewards, ended, dict.fromkeys(due, self.tick == 6), {}
+
+
+class Echo(gym.Env):
+    """A number shows once, and must be named at the fourth decision."""
+
+    metadata = Chain.metadata
+    observation_space, action_space = box(-1, 1, 2), box(-1, 1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.number = 0, self.np_random.uniform(-1, 1)
+        return np.float32([self.number, 0]), {}
+
+    def step(self, action):
+        self.time += 1
+        reward = (self.time == 4) * (1 - abs(float(action[0]) - self.number))
+        return (
+            np.float32([0, self.time == 3]),
+            reward,
+            self.time == 4,
+            False,
+            {"duration": self.time},
+        )

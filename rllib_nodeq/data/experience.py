@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from rllib_nodeq.data.discounting import Discounting, RewardTiming
@@ -11,6 +12,7 @@ from rllib_nodeq.data.independence import Verdict, examine
 from rllib_nodeq.data.replay import Replay, Returns
 from rllib_nodeq.data.scales import ObservationScales, ValueScale
 from rllib_nodeq.data.steps import Steps, concatenate, select
+from rllib_nodeq.nn.node.mixing import WORLD
 from rllib_nodeq.spaces import LEGAL, Codec
 
 _SAMPLE = 1024
@@ -36,7 +38,7 @@ class Calibration(NamedTuple):
     """How to learn from the steps so far.
 
     Attributes:
-        scales: For the network's `Normalizer`.
+        scales: For the network's `Normalizer` and, as `world`, the mean and gain of a team's state.
         discounting: The task's. That of `returns` is 0 where this gives the same best policy.
         episode_length: The mean number of decisions in a trajectory.
     """
@@ -46,15 +48,21 @@ class Calibration(NamedTuple):
     returns: Returns
     episode_length: float
     has_masks: bool
+    mean_duration: float
 
 
 class Experience:
     """Takes in steps, and calibrates learning to them."""
 
     def __init__(
-        self, codec: Codec, capacity: int, horizon: Horizon, device: torch.device | str = "cpu"
+        self,
+        codec: Codec,
+        capacity: int,
+        horizon: Horizon,
+        device: torch.device | str = "cpu",
+        team_size: int = 0,
     ) -> None:
-        self.replay = Replay(codec, capacity, device)
+        self.replay = Replay(codec, capacity, device, team_size)
         self._codec, self._horizon = codec, horizon
         self._observations, self._values = ObservationScales(codec.observations), ValueScale()
         self._unmeasured: list[Steps] = []
@@ -108,9 +116,17 @@ class Experience:
         self._measure()
         facts, discounting = self._facts, self.discounting
         learned = Discounting(0.0) if self._is_independent() else discounting
-        sample = self.replay.seen(self.replay.draw(_SAMPLE, generator), pictures=False)
-        scales = self._observations.estimate({k: v.cpu().numpy() for k, v in sample.items()})
+        sample = self.replay.seen(places := self.replay.draw(_SAMPLE, generator), pictures=False)
+        scales: dict[str, Any] = self._observations.estimate(
+            {k: v.cpu().numpy() for k, v in sample.items()}
+        )
         scales |= self._values.estimate(bootstraps=learned.gamma > 0)
+        if WORLD in self.replay.columns:
+            world = self.replay.columns[WORLD][places].double().cpu().numpy()
+            scales["world"] = (
+                world.mean(axis=0),
+                np.where(np.ptp(world, axis=0), 1 / (world.std(axis=0) + 1e-30), 0),
+            )
         per_decision = learned.gamma ** (facts["mean_duration"] or 1 if learned.by_duration else 1)
         # A twentieth of the horizon: longer returns spread news faster, with bias. They would
         # also blame a good action for a rare loss that exploring ran into afterwards.
@@ -118,7 +134,14 @@ class Experience:
         n_step = self._horizon.n_step or (1 if self._values.has_rare_losses else usual)
         length = facts["decisions"] / max(1, facts["trajectories"])
         has_masks = LEGAL in self.replay.columns
-        return Calibration(scales, discounting, Returns(learned, n_step), length, has_masks)
+        return Calibration(
+            scales,
+            discounting,
+            Returns(learned, n_step),
+            length,
+            has_masks,
+            facts["mean_duration"] or 0.0,
+        )
 
     def _is_independent(self) -> bool:
         """Whether a gamma that nobody chose can be 0. One sign against that settles it for good."""

@@ -49,6 +49,9 @@ def examine(replay: Replay, codec: Codec) -> Verdict:
     seen = [name for name in (*blocks, LEGAL) if name in steps]
     action = [steps["choice"][now, :, None] == np.arange(choices), steps["parameters"][now]]
     causes = _features([*(steps[name][now] for name in seen), *action], rng)
+    for agent in np.unique(after["agent"]):  # What never changes for an agent is no cause.
+        own = after["agent"] == agent
+        causes[own] -= causes[own].mean(axis=0)
     goes_on = ~after["terminated"]
     ending = _standard([after["terminated"], after["last"], np.nan_to_num(after["duration"])])
     if _related(causes, ending):

@@ -8,8 +8,10 @@ from torch import Tensor
 
 from rllib_nodeq.data.discounting import Discounting
 from rllib_nodeq.data.steps import Steps
+from rllib_nodeq.data.teammates import Teammates
 from rllib_nodeq.nn.node.td import Transitions
 from rllib_nodeq.spaces import LEGAL, Codec
+from rllib_nodeq.spaces.sharing import AGENT, SharedCodec
 
 #: In rows migrated from format 1, whose rewards are folded already: the weight of what follows.
 FOLDED = "folded_discount"
@@ -33,12 +35,15 @@ class Replay:
 
     Attributes:
         columns: Those of `Steps`. A row's place is its number modulo the ring's size.
+        teammates: Kept if there is a `team_size`: the number of possible agents.
         version: Changes when a column is added or replaced.
     """
 
-    def __init__(self, codec: Codec, capacity: int, device: torch.device | str = "cpu") -> None:
+    def __init__(
+        self, codec: Codec, capacity: int, device: torch.device | str = "cpu", team_size: int = 0
+    ) -> None:
         self._codec, self.capacity, self.device = codec, capacity, torch.device(device)
-        self.version = 0
+        self.version, self._team_size = 0, team_size
         self.clear()
 
     def clear(self) -> None:
@@ -52,6 +57,8 @@ class Replay:
         self._decisions_before = np.empty(self._room, np.int64)
         # By place: the next row's place, or its own. By decision: the number of its row.
         self._next, self._decided = torch.empty(2, self._room, dtype=torch.int64, device=device)
+        self._previous = torch.empty_like(self._next)
+        self.teammates = Teammates(self._team_size, self._room, device) if self._team_size else None
         self._bounds = torch.zeros(4, dtype=torch.int64, device=device)
 
     def __len__(self) -> int:
@@ -103,6 +110,11 @@ class Replay:
 
         self._next[place] = self._tensor(places)
         self._next[self._tensor(decided % self._size)] = self._tensor(places[follows])
+        self._previous[place] = self._tensor(
+            np.where(follows, np.array(previous) % self._size, places)
+        )
+        if self.teammates is not None:
+            self.teammates.add(steps, first, self._size)
         self._decided[self._tensor(entries)] = self._tensor(decided)
         for name in self.columns.keys() - steps.keys():
             self.columns[name][place] = self._absent(name)
@@ -150,17 +162,38 @@ class Replay:
             chain.append(self._next[chain[-1]])
         return torch.stack(chain)
 
+    def preceding(self, places: Tensor, count: int) -> Tensor:
+        """Return [count + 1, B] `places` and their predecessors. A trajectory's start repeats."""
+        chain = [places]
+        for _ in range(count):
+            before = self._previous[chain[-1]]
+            # One that has been overwritten no longer leads here.
+            chain.append(before.where(self._next[before] == chain[-1], chain[-1]))
+        return torch.stack(chain)
+
+    def team_at(self, places: Tensor) -> tuple[Tensor, Tensor]:
+        """Return [B, A] places of the rows in force at `places`, and flags of those that exist."""
+        assert self.teammates is not None
+        return self.teammates.of(places, *self._bounds[2:])
+
+    def taken(self, places: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the [B, P] choices and [B, P, D] parameters at `places`."""
+        choice, parameters = self.columns["choice"], self.columns["parameters"]
+        return choice.index_select(0, places), parameters.index_select(0, places)
+
     def seen(self, places: Tensor, pictures: bool = True) -> dict[str, Tensor]:
         """Return the observations at [B] `places`."""
         blocks = self._codec.observations.blocks
         names = [name for name, block in blocks.items() if pictures or not block.is_picture]
         names += [LEGAL] if LEGAL in self.columns else []
+        names += [AGENT] if isinstance(self._codec, SharedCodec) else []
         return {name: self.columns[name].index_select(0, places) for name in names}
 
     def fold(self, places: Tensor, returns: Returns) -> tuple[Tensor, Tensor, Tensor]:
         """Return the [B] rewards, discounts and last places of the returns from `places`.
 
-        A return stops at its trajectory's end, and before an action that starts exploring.
+        A return stops at its trajectory's end, and before an action that starts exploring. The
+        discount takes no account of termination.
         """
         chain, columns = self.following(places, returns.n_step), self.columns
         later = chain[1:]
@@ -179,15 +212,15 @@ class Replay:
         discounts = discounts.where(is_counted, 1).cumprod(dim=0)
         ends = chain.gather(0, counted.sum(dim=0, keepdim=True))[0]
         reward = rewards[0] + (rewards[1:] * discounts[:-1]).sum(dim=0)
-        return reward, discounts[-1] * ~columns["terminated"][ends], ends
+        return reward, discounts[-1], ends
 
     def transitions(self, places: Tensor, returns: Returns) -> Transitions:
         """Return the transitions that start at [B] `places`."""
         reward, discount, ends = self.fold(places, returns)
-        choice, parameters = (
-            self.columns[name].index_select(0, places) for name in ("choice", "parameters")
+        discount = discount * ~self.columns["terminated"][ends]
+        return Transitions(
+            self.seen(places), *self.taken(places), reward, discount, self.seen(ends)
         )
-        return Transitions(self.seen(places), choice, parameters, reward, discount, self.seen(ends))
 
     def steps(self, most: int | None = None) -> Steps:
         """Return a copy of the rows, or of the latest `most`, oldest first. `add` takes them."""
@@ -196,8 +229,8 @@ class Replay:
         return {name: each[places].cpu().numpy() for name, each in self.columns.items()}
 
 
-def bytes_per_decision(codec: Codec) -> int:
-    """Return the most memory that one decision takes in a `Replay`."""
+def bytes_per_decision(codec: Codec, extra: int = 0) -> int:
+    """Return the most memory that one decision takes in a `Replay`, with `extra` bytes a row."""
     parts, choices, legs = codec.actions.shape
     blocks = sum(each.size * each.dtype.itemsize for each in codec.observations.blocks.values())
-    return _ROWS_PER_DECISION * (blocks + parts * (8 + 4 * legs + choices) + 52)
+    return _ROWS_PER_DECISION * (blocks + parts * (8 + 4 * legs + choices) + 60 + extra)

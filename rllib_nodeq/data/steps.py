@@ -15,6 +15,8 @@ those of others, and over many batches.
     choice           [N, P].
     parameters       [N, P, D], in [0, 1].
     observation_*    [N, size] blocks, and `legal` [N, P, K] if there is a mask: see `Codec`.
+    memory           [N, 2 H] the actor's recurrent state before the row, if it has one.
+    world            [N, S] the environment's `state()`, if a team's mixer needs it.
 """
 
 from collections.abc import Sequence
@@ -22,6 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rllib_nodeq.nn.node import memory
 from rllib_nodeq.spaces import LEGAL, Codec, Columns
 
 type Steps = Columns
@@ -40,6 +43,9 @@ class Arrival(NamedTuple):
 
 
 _DTYPES = dict(zip(Arrival._fields, ("i8", "i4", "i4", "f4", "f4", "?", "?"), strict=True))
+
+
+_IMPLIED = (memory.LAST_CHOICE, memory.LAST_PARAMETERS, memory.ELAPSED)  # By the row before.
 
 
 class StepWriter:
@@ -69,7 +75,8 @@ class StepWriter:
         self._rows = []
         dtypes = {"choice": "i8", "parameters": "f4", "explored": "?", **_DTYPES}
         pairs = zip(dtypes.items(), values, strict=True)
-        return self._codec.stack(seen) | {name: np.array(v, dtype) for (name, dtype), v in pairs}
+        columns = {k: v for k, v in self._codec.stack(seen).items() if k not in _IMPLIED}
+        return columns | {name: np.array(v, dtype) for (name, dtype), v in pairs}
 
 
 def select(steps: Steps, rows: np.ndarray | slice) -> Steps:

@@ -29,6 +29,8 @@ def upgrade_options(
         "action_structure": "chain",
         "pictures": pictures,
         "clip_observations": True,
+        "team": "independent",
+        "agent_ids": False,
     }
 
 

@@ -21,9 +21,9 @@ MAX_STEPS = 500
 class Decision(NamedTuple):
     """What a policy saw and did. An episode's last observation has no action."""
 
-    policy_id: str
+    agent: Any
     observation: Any
-    info: dict[str, Any]
+    seen: Any
     action: Any = None
 
 
@@ -58,14 +58,12 @@ def record(
         for agent, action in (actions or {}).items():
             index = waiting.pop((episode.key, agent))
             decisions[index] = decisions[index]._replace(action=copy.deepcopy(action))
-        for agent, observation, *_, info in episode.turns:
+        for agent, observation, *_ in episode.turns:
             waiting[episode.key, agent] = len(decisions)
             # A map may be megabytes, so it is shared with the decision before if it is the same.
             earlier = decisions[-1].observation if decisions else None
             decisions.append(
-                Decision(
-                    episode.seats[agent].policy, _kept(observation, earlier), copy.deepcopy(info)
-                )
+                Decision(agent, _kept(observation, earlier), episode.seats[agent].seen)
             )
         if render and not episode.copy:
             picture = env.render()

@@ -9,16 +9,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rllib_nodeq.nn import NodeQNetwork
+from rllib_nodeq.nn.node.network import as_tensors
 from rllib_nodeq.plots.curves import new_figure, plain_text
 from rllib_nodeq.plots.episodes import Decision
 from rllib_nodeq.policies.q_policy import QPolicy
-from rllib_nodeq.spaces import LEGAL
+from rllib_nodeq.spaces import LEGAL, ActionCodec
 
 _MAX_PANELS, _MAX_CURVES, _POINTS, _MAX_SCATTERED = 4, 8, 257, 1000
 
 
 def _label(choice: int, names: Sequence[str] | None) -> str:
     return names[choice] if names else f"choice {choice}"
+
+
+def _actions(policy: QPolicy, agent: Any) -> ActionCodec:
+    seat = policy.seat(agent)
+    return policy.networks[seat.policy].codec.of(seat.number).actions
 
 
 @plain_text
@@ -39,7 +45,7 @@ def q_curves(policy: QPolicy, decisions: Sequence[Decision], names: Sequence[str
         for part in range(down * across):
             row, offset = divmod(part, across)
             panels = grid[row * legs : (row + 1) * legs, column * across + offset]
-            if part < policy.networks[decisions[index].policy_id].codec.actions.shape[0]:
+            if part < _actions(policy, decisions[index].agent).shape[0]:
                 _draw_part(panels, policy, decisions[index], part, names)
                 panels[0].set_title(
                     f"decision {index + 1}" + (f", part {part}" if parts > 1 else "")
@@ -62,9 +68,8 @@ def _draw_part(
     names: Sequence[str] | None,
 ) -> None:
     """Draw a part's best few choices. Along one parameter, all others stay at their best values."""
-    policy_id, observation, info, _ = decision
-    network = policy.networks[policy_id]
-    actions = network.codec.actions
+    agent, observation, seen, _ = decision
+    network, actions = policy.networks[policy.policy_id(agent)], _actions(policy, agent)
     for rank, (choice, best) in enumerate(_ranked(network, decision, part)):
         count, colour = (
             actions.counts[part, choice],
@@ -75,7 +80,7 @@ def _draw_part(
         for leg in range(count):
             sweeps[1 + leg * _POINTS :][:_POINTS, leg] = np.linspace(0, 1, _POINTS)
         values = low * (1 - sweeps) + high * sweeps
-        peak, *q = policy.q_values(observation, choice, values, policy_id, part=part, info=info)
+        peak, *q = policy.q_values(observation, choice, values, agent, part=part, seen=seen)
         label = _label(choice, names)
         if count == 0:
             panels[0].axhline(
@@ -94,10 +99,11 @@ def _ranked(
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yield a part's best legal choices in order, each with its best [D] parameters."""
     codec = network.codec
-    columns = codec.stack([codec.observe(decision.observation, decision.info)])
-    legal = columns.setdefault(LEGAL, codec.actions.exists[None].copy())
+    columns = codec.stack([decision.seen])
+    allowed = network.legal(as_tensors(columns))
+    legal = codec.actions.exists[None].copy() if allowed is None else allowed.numpy()
     for _ in range(min(_MAX_CURVES, legal[0, part].sum())):
-        choices, parameters = network.act(columns)
+        choices, parameters = network.act(codec.stack([decision.seen]) | {LEGAL: legal})
         yield int(choices[0, part]), parameters[0, part].astype(np.float64)
         legal[0, part, choices[0, part]] = False
 
@@ -111,8 +117,8 @@ def parameters_against_optimum(
 ) -> Figure:
     """Scatter each part's first parameter, such as a delay, against the optimal one."""
     groups: dict[str, list[tuple[float, float]]] = {}
-    for policy_id, observation, _, action in decisions[:_MAX_SCATTERED]:
-        codec = policy.networks[policy_id].codec.actions
+    for agent, observation, _, action in decisions[:_MAX_SCATTERED]:
+        codec = _actions(policy, agent)
         best, learned = codec.encode(optimal_action(observation)), codec.encode(action)
         pairs = zip(codec.from_unit(*best)[:, 0], codec.from_unit(*learned)[:, 0], strict=True)
         for wanted, choice, pair in zip(best[0], learned[0], pairs, strict=True):

@@ -22,7 +22,8 @@ from rllib_nodeq.policies.policy_file import StoredPolicy, write_policy
 from rllib_nodeq.rollouts.actors import GreedyActor
 from rllib_nodeq.rollouts.copies import Copies
 from rllib_nodeq.rollouts.episode import Seat
-from rllib_nodeq.spaces import space_from_json, space_to_json
+from rllib_nodeq.spaces import Columns, space_from_json, space_to_json
+from rllib_nodeq.spaces.sharing import Roster
 from rllib_nodeq.spaces.tree import leaves
 from rllib_nodeq.storage import trust as trusting
 from rllib_nodeq.storage.locations import Location
@@ -70,18 +71,30 @@ class QPolicy(Policy):
     def seat(self, agent: Any, copy: int = 0) -> Seat:
         """Return a seat in which this policy plays `agent`."""
         name = self.policy_id(agent)
-        return Seat(name, self._actors[name], copy=copy)
+        number = 0
+        if self.networks[name].identity is not None:
+            if agent not in self.agents:
+                raise NodeQError(f"agent must be one of {list(self.agents)}, not {agent!r}.")
+            number = list(self.agents).index(agent)
+        return Seat(name, self._actors[name], number, copy)
 
     def act_batch(
         self, observations: Sequence[Any], agent: Any = None, infos: Sequence[Info] | None = None
     ) -> list[Any]:
         """Return the best action for each observation, from one forward pass."""
-        seats = [self.seat(agent) for _ in observations]
+        seats = [self._forgetful_seat(agent) for _ in observations]
         for seat, observation, info in zip(
             seats, observations, infos or [None] * len(seats), strict=True
         ):
             seat.actor.observe(seat, observation, info)
         return seats[0].actor.decide(seats) if seats else []
+
+    def _forgetful_seat(self, agent: Any) -> Seat:
+        if self.networks[self.policy_id(agent)].memory is not None:
+            raise NodeQError(
+                "This policy has memory. Call `policy.start()` for each episode, and `act` on that."
+            )
+        return self.seat(agent)
 
     def q_values(
         self,
@@ -92,6 +105,7 @@ class QPolicy(Policy):
         *,
         part: int | None = None,
         info: Info = None,
+        seen: Columns | None = None,
     ) -> np.ndarray:
         """Return [n] Q, in units of reward, of one choice with [n, d] parameters.
 
@@ -102,9 +116,11 @@ class QPolicy(Policy):
             agent: Whose Q, in a multi-agent run.
             part: Which part of an action of several. The others take their best values.
             info: May hold the mask.
+            seen: A seat's encoding of the observation, which a policy with memory needs.
         """
         network = self.networks[self.policy_id(agent)]
-        actions = network.codec.actions
+        seat = self._forgetful_seat(agent) if seen is None else self.seat(agent)
+        actions = network.codec.of(seat.number).actions
         part = 0 if part is None and len(actions.parts) == 1 else part
         if part is None or not 0 <= part < len(actions.parts):
             raise NodeQError(f"part must be from 0 to {len(actions.parts) - 1}, not {part}.")
@@ -121,20 +137,19 @@ class QPolicy(Policy):
             raise NodeQError(f"Choice {choice}'s parameters lie from {low} to {high}.")
 
         codec = network.codec
-        seen = as_tensors(codec.stack([codec.observe(observation, info or {})]))
+        row = codec.observe(observation, info or {}, seat.number) if seen is None else seen
+        columns = as_tensors(codec.stack([row]))
         with torch.inference_mode():
-            best = network.select(seen)
+            best = network.select(columns)
             chosen, unit = (each.repeat_interleave(len(given), dim=0) for each in best[:2])
-            chosen[:, part], values = choice, np.zeros(unit.shape)
-            values[:, part, :count] = given
-            unit[:, part] = torch.tensor(actions.to_unit(chosen.numpy(), values)[:, part]).clamp(
-                0, 1
-            )
-            seen = {name: each.expand(len(given), *each.shape[1:]) for name, each in seen.items()}
+            chosen[:, part], unit[:, part] = choice, 0
+            spans = np.where(high > low, high / 2 - low / 2, 1)
+            unit[:, part, :count] = torch.tensor((given / 2 - low / 2) / spans).clamp(0, 1)
+            rows = {k: each.expand(len(given), *each.shape[1:]) for k, each in columns.items()}
             bent = bool(network.normalizer.is_bent)
-            q = worth(network(seen, chosen, unit).q, bent)
+            q = worth(network(rows, chosen, unit).q, bent)
             if network.action_gap:
-                q = q + network.action_gap * regret(network, seen, chosen, unit, bent)
+                q = q + network.action_gap * regret(network, rows, chosen, unit, bent)
             return (q * network.normalizer.value_scale).numpy()
 
     def fitted_to(self, copies: Copies) -> Self:
@@ -145,11 +160,14 @@ class QPolicy(Policy):
             network = networks[name]
             if network.takes_raw_observations and isinstance(observation_space, spaces.Dict):
                 network = networks[name] = network.resized(observation_space)
+            own = network.observation_space, network.action_space
+            if network.identity is not None and network.roster:
+                own = network.roster.members[self.seat(agent).number] or own
             shapes = [
                 [(leaf.path, leaf.space.shape) for leaf in leaves(space)]
-                for space in (observation_space, network.observation_space)
+                for space in (observation_space, own[0])
             ]
-            if action_space != network.action_space or shapes[0] != shapes[1]:
+            if action_space != own[1] or shapes[0] != shapes[1]:
                 raise NodeQError(
                     f"The environment's spaces for {agent} are not those of the policy."
                 )
@@ -177,7 +195,10 @@ class QPolicy(Policy):
             trusting.require_settings(
                 {k: v for k, v in options.items() if k not in overrides}, trust
             )
-            networks[name] = NodeQNetwork(seen, done, NetworkOptions.parse(options | overrides))
+            roster = stored.get("roster") and Roster.from_json(stored["roster"])
+            networks[name] = NodeQNetwork(
+                seen, done, NetworkOptions.parse(options | overrides), roster
+            )
             file.load_weights(name, networks[name], weights)
         # JSON turns an agent named by a tuple into a list.
         agents = {tuple(a) if isinstance(a, list) else a: p for a, p in file.contents["agents"]}
@@ -190,4 +211,5 @@ def blueprint(network: NodeQNetwork) -> dict[str, Any]:
         "observation_space": space_to_json(network.observation_space),
         "action_space": space_to_json(network.action_space),
         "options": dict(network.options),
+        "roster": network.roster and network.roster.to_json(),
     }

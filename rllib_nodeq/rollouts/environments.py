@@ -28,6 +28,7 @@ class Description:
         spaces: Each possible agent's observation and action space.
         is_independent: Whether several copies are known to work side by side in one process.
         is_vector: Whether it is a Gymnasium vector environment, which holds its own copies.
+        state_size: The size of its `state()`, if it declares a `state_space`.
     """
 
     spaces: dict[Agent, tuple[gym.Space, gym.Space]]
@@ -36,6 +37,7 @@ class Description:
     is_multi_agent: bool
     is_independent: bool
     is_vector: bool = False
+    state_size: int = 0
 
     @classmethod
     def of(cls, adapter: Adapter) -> Self:
@@ -44,7 +46,10 @@ class Description:
         declared = adapter.metadata.get("independent_copies")
         is_independent = _is_all_gymnasium(adapter.env) if declared is None else bool(declared)
         limit = _time_limit(adapter.env)
-        return cls(spaces, dict(adapter.metadata), limit, adapter.is_multi_agent, is_independent)
+        state = getattr(adapter.env, "state_space", None) if adapter.is_multi_agent else None
+        size = gym.spaces.flatdim(state) if isinstance(state, gym.spaces.Box) else 0
+        facts = (limit, adapter.is_multi_agent, is_independent)
+        return cls(spaces, dict(adapter.metadata), *facts, state_size=size)
 
     @classmethod
     def of_vector(cls, env: gym.vector.VectorEnv) -> Self:

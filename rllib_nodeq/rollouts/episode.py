@@ -46,12 +46,14 @@ class Seat:
     Attributes:
         copy: The index of the episode's environment.
         arrival: What led to the agent's latest observation.
+        number: The agent's place among the environment's possible ones.
+        world: Reads the environment's state, if the actor is to record it.
         seen, repeats, memory: The actor's own notes.
     """
 
     __slots__ = (
         *("actor", "arrival", "copy", "earnings", "memory"),
-        *("number", "policy", "repeats", "seen", "total"),
+        *("number", "policy", "repeats", "seen", "total", "world"),
     )
 
     def __init__(self, policy: str, actor: Actor, number: int = 0, copy: int = 0) -> None:
@@ -59,6 +61,7 @@ class Seat:
         self.arrival = Arrival(0, number, 0, 0.0, math.nan, False, False)
         self.seen: Any = None
         self.memory: Any = None
+        self.world: Callable[[], np.ndarray] | None = None
         self.repeats: Repeats = []
         self.total, self.earnings = 0.0, array("d")
 

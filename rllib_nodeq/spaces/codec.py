@@ -30,7 +30,17 @@ class Codec:
         self.actions = ActionCodec(action_space, parameter_map, structure)
         self.masks = MaskCodec(observation_space, self.actions)
 
-    def observe(self, observation: Any, info: Mapping[str, Any]) -> Columns:
+    def of(self, agent: int) -> "Codec":
+        """Return the codec of an agent's own spaces."""
+        return self
+
+    def decode(
+        self, choices: np.ndarray, parameters: np.ndarray, agents: Sequence[int]
+    ) -> list[Any]:
+        """Turn B agents' [B, P] choices and [B, P, D] unit parameters into their actions."""
+        return self.actions.decode(choices, parameters)
+
+    def observe(self, observation: Any, info: Mapping[str, Any], agent: int = 0) -> Columns:
         """Return the observation's blocks and, if there is a mask, the [P, K] legal choices."""
         row = self.observations.encode(observation)
         if (legal := self.masks.legal(observation, info)) is not None:
@@ -39,7 +49,7 @@ class Codec:
 
     def stack(self, rows: Sequence[Columns]) -> Columns:
         """Join N results of `observe` into [N, ...] columns."""
-        columns = {name: np.array([row[name] for row in rows]) for name in self.observations.blocks}
+        columns = {name: np.array([row[name] for row in rows]) for name in rows[0] if name != LEGAL}
         if any(LEGAL in row for row in rows):
             columns[LEGAL] = np.array([row.get(LEGAL, self.actions.exists) for row in rows])
         return columns

@@ -12,17 +12,19 @@ from rllib_nodeq.rollouts.rollout import Rollout
 from tests.nn.random_networks import random_network
 
 
-def played(make, episodes=1, copies=1, epsilon=0.0):
+def played(make, episodes=1, copies=1, epsilon=0.0, observer=None, **options):
     """Return each agent's codec and steps, and the episodes that were played out."""
     opened = open_copies(lambda _: make(), lambda _: copies)
     actors, keys = {}, itertools.count()
     for agent, (observations, actions) in opened.description.spaces.items():
-        actors[agent] = actor = ExploringActor(random_network(actions, observations))
+        actors[agent] = actor = ExploringActor(random_network(actions, observations, **options))
         actor.exploration, actor.rng = Exploration(epsilon, 0.0), np.random.default_rng(0)
 
     def begin(copy):
         key = next(keys)
-        return Episode(key, copy, lambda agent: Seat(agent, actors[agent], copy=copy)), key
+        episode = Episode(key, copy, lambda agent: Seat(agent, actors[agent], copy=copy))
+        episode.observer = observer
+        return episode, key
 
     ended = list(Rollout(opened, begin).play(episodes, max_steps=1000))
     opened.close()

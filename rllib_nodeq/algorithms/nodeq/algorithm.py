@@ -194,6 +194,7 @@ class NodeQ(BaseAlgorithm):
                     "discount_by_duration": task.by_duration,
                     "reward_timing": task.reward_timing,
                     "updates_per_step": own.update_ratio,
+                    "policy_sharing": Assignment(self.config).sharing,
                     "num_envs_per_env_runner": options.copies(self._task),
                     "rollout_fragment_length": options.steps_per_round(self._task)
                     // options.copies(self._task),

@@ -110,5 +110,10 @@ class NodeQConfig(BaseConfig):
         settings = {**settings, **(given.model_config or {})}
         if settings.get("parameter_map") is None:
             settings = {**settings, "parameter_map": self.description.metadata.get("parameter_map")}
-        NetworkOptions.parse(settings)
+        if "roster" not in settings:  # A copy of another module has one.
+            NetworkOptions.parse(settings)
+            settings = {
+                **settings,
+                **Assignment(self).teamwork(module_id, (observations, actions), settings),
+            }
         return RLModuleSpec(module_class, observations, actions, model_config=settings)

@@ -223,7 +223,10 @@ class NodeQEnvRunner(EnvRunner):
                     f"policy_mapping_fn gave {policy!r} for {agent}; that is no policy."
                 )
             actor: Any = self._explorer(policy) if training else self._greedy[policy]
-            return Seat(policy, actor, self._numbers[agent], copy)
+            seat, network = Seat(policy, actor, self._numbers[agent], copy), actor.network
+            if training and network.options.team == "mixer" and network.roster.state_size:
+                seat.world = lambda: np.array(copies.env(copy).state()).ravel()
+            return seat
 
         if training:  # Seeding every episode makes the environments' randomness the algorithm's.
             key, seed = self._rng.integers([2**62, 2**31]).tolist()

@@ -31,7 +31,7 @@ class SamplingOptions(Options):
     """How env runners sample, and how that is reported."""
 
     steps_per_iteration: PositiveInt = 1000
-    policy_sharing: Literal["by_space", "none"] = "by_space"
+    policy_sharing: Literal["by_space", "padded", "none"] | None = None
     num_env_runners: NonNegativeInt = 0
     num_envs_per_env_runner: PositiveInt | None = None
     gym_env_vectorize_mode: Literal["sync", "async"] = "sync"

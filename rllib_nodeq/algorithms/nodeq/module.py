@@ -21,6 +21,7 @@ from rllib_nodeq.nn.node.network import as_tensors
 from rllib_nodeq.nn.node.perturbation import Perturbation
 from rllib_nodeq.rollouts.exploration import Exploration, Explorer
 from rllib_nodeq.spaces.parts import require_certain_order
+from rllib_nodeq.spaces.sharing import Roster
 
 PREDICTION = "prediction"
 
@@ -36,7 +37,10 @@ class NodeQModule(TorchRLModule, InferenceOnlyAPI, QNetAPI, TargetNetworkAPI):
     def setup(self) -> None:
         """Build the networks."""
         options = NetworkOptions.among(self.model_config or {})
-        self.network = NodeQNetwork(self.observation_space, self.action_space, options)
+        roster = (self.model_config or {}).get("roster")
+        self.network = NodeQNetwork(
+            self.observation_space, self.action_space, options, roster and Roster.from_json(roster)
+        )
         self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
         self._explorer = Explorer(self.network.codec.actions.free)
         if not self.inference_only:
@@ -54,6 +58,8 @@ class NodeQModule(TorchRLModule, InferenceOnlyAPI, QNetAPI, TargetNetworkAPI):
 
     def seen(self, observations: Any) -> dict[str, Tensor]:
         """A batch of the environment's observations -> [B, ...] columns on the module's device."""
+        if self.network.context is not None:
+            raise NodeQError("A network with memory or agent_ids acts through `policy.start()`.")
         codec, members = (
             self.network.codec,
             unbatch(convert_to_numpy(observations, reduce_type=False)),

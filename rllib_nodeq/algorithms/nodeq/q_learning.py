@@ -9,12 +9,14 @@ from torch import Tensor, distributed
 
 from rllib_nodeq.algorithms import private
 from rllib_nodeq.algorithms.nodeq.hyperparameters import AlgorithmOptions
+from rllib_nodeq.data.batches import Batches
 from rllib_nodeq.data.experience import Calibration, Experience, Horizon
 from rllib_nodeq.data.replay import Returns, bytes_per_decision
 from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.nn import NodeQNetwork
 from rllib_nodeq.nn.graphs import Graphed
+from rllib_nodeq.nn.node.mixing import Mixer
 from rllib_nodeq.nn.node.trainer import GROUP, QTrainer, Terms
-from rllib_nodeq.spaces import Codec
 
 # Scales drift ever more slowly, so they are renewed when the steps have grown by this factor.
 _CALIBRATION_GROWTH = 1.03
@@ -22,9 +24,12 @@ _CALIBRATION_GROWTH = 1.03
 _DEFAULT_MEMORY_SHARE, _MAX_MEMORY_SHARE = 0.3, 0.5
 
 
-def replay_capacity(codec: Codec, options: AlgorithmOptions, memory: float) -> int:
+def replay_capacity(network: NodeQNetwork, options: AlgorithmOptions, memory: float) -> int:
     """Return the decisions to keep in `memory` bytes: as asked, or a default that fits."""
-    size, requested = bytes_per_decision(codec), options.replay_capacity
+    extra = 4 * network.memory.state_size if network.memory else 0
+    if network.team and network.roster:
+        extra += 8 * (1 + len(network.roster.members) + network.roster.state_size)
+    size, requested = bytes_per_decision(network.codec, extra), options.replay_capacity
     if requested is None:
         # Old decisions carry the n-step returns, and the partners, of an old policy.
         recent = min(max(options.total_steps // 4, 30_000), 1_000_000)
@@ -56,11 +61,15 @@ class QLearning:
         self, trainer: QTrainer, options: AlgorithmOptions, horizon: Horizon, policies: int
     ) -> None:
         self.trainer, self.options = trainer, options
-        codec, device = trainer.online.codec, trainer.optimizer.weights.device
+        network, device = trainer.online, trainer.optimizer.weights.device
         is_gpu, self._replicas = device.type == "cuda", max(1, options.num_learners)
         memory = torch.cuda.mem_get_info(device)[1] if is_gpu else private.memory_limit()
-        capacity = replay_capacity(codec, options, memory / policies)
-        self.experience = Experience(codec, capacity, horizon, device)
+        capacity = replay_capacity(network, options, memory / policies)
+        team_size = len(network.roster.members) if network.team and network.roster else 0
+        if team_size and options.action_gap:
+            raise NodeQError("A team's Q has no action gap. Leave action_gap at its default.")
+        self.experience = Experience(network.codec, capacity, horizon, device, team_size)
+        self._batches = Batches(self.experience.replay, network)
         self._generator = torch.Generator(device)
         self.graph = Graphed(self._group, is_gpu and self._replicas == 1, self._generator)
         self.updates, self._latest = 0, dict[str, Tensor]()
@@ -91,9 +100,9 @@ class QLearning:
 
     def _group(self, count: int, terms: Terms, returns: Returns, _: int) -> dict[str, Tensor]:
         """Take `count` steps. The replay's version keeps a graph from reading old columns."""
-        replay = self.experience.replay
-        places = replay.draw(count * self.options.train_batch_size_per_learner, self._generator)
-        return self.trainer.update(replay.transitions(places, returns), terms, self._generator)
+        size = self.options.train_batch_size_per_learner
+        batch = self._batches.draw(count, size, returns, self._generator)
+        return self.trainer.update(batch, terms, self._generator)
 
     def _every_shard_has_data(self) -> bool:
         answers = [len(self.experience.replay) > 0] * self._replicas
@@ -104,10 +113,16 @@ class QLearning:
     def _calibrate(self) -> None:
         self._calibration = known = self._agreed(lambda: self.experience.calibrate(self._generator))
         network, has_future = self.trainer.online, known.returns.discounting.gamma > 0
-        gap = self.options.action_gap_for(known.episode_length if has_future else 0)
+        gap = self.options.action_gap_for(
+            known.episode_length if has_future and not network.team else 0
+        )
         network.normalizer.load(known.scales)
         network.action_gap.fill_(gap)
         network.needs_mask.fill_(known.has_masks)
+        if network.memory is not None:
+            network.memory.time_gain.fill_(1 / known.mean_duration if known.mean_duration else 0)
+        if isinstance(network.team, Mixer) and "world" in known.scales:
+            network.team.mean[:], network.team.gain[:] = map(torch.tensor, known.scales["world"])
         self.trainer.share_scales()
         self._terms = Terms(has_future, gap > 0, bool(known.scales["is_bent"]))
         self.used |= {"n_step": known.returns.n_step, "action_gap": gap, "has_future": has_future}

@@ -19,7 +19,7 @@ from rllib_nodeq.storage.trust import CLASS_SETTINGS, require_settings
 
 # Whether another class, or other arguments, fit the weights shows when they are loaded.
 _MAY_CHANGE = {*RUNTIME_SETTINGS, *CLASS_SETTINGS, *(f"{name}_config" for name in CLASS_SETTINGS)}
-_MAY_CHANGE |= {"training_resolution"}
+_MAY_CHANGE |= {"training_resolution", "memory_length"}
 
 
 def spaces_of(stored: Mapping[str, Any]) -> tuple[gym.Space, gym.Space]:
@@ -67,7 +67,9 @@ def specs_to_build(
             k for k in in_use if _plain(options[f"{k}_config"]) == built["options"][f"{k}_config"]
         ]
         require_settings({k: v for k, v in _plain(options).items() if k not in same}, trust)
-        specs[name] = RLModuleSpec(module_class, *spaces, model_config=options)
+        specs[name] = RLModuleSpec(
+            module_class, *spaces, model_config=options | {"roster": stored.get("roster")}
+        )
     return specs
 
 

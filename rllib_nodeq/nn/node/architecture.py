@@ -37,6 +37,10 @@ class NetworkOptions(Options):
     pictures: list[str] | None = None
     normalize_observations: bool = True
     clip_observations: bool = False
+    memory: bool = False
+    memory_length: int = Field(16, ge=1, le=1024)
+    team: Literal["independent", "sum", "mixer"] | None = None
+    agent_ids: bool | None = None
     training_resolution: int | None = Field(None, ge=2, le=8193)
 
     solver: Literal["fused", "euler", "rk4", "dopri5"] = "fused"
@@ -52,6 +56,8 @@ class NetworkOptions(Options):
         is_sum = codec.actions.shape[0] > 1
         decided: dict[str, Any] = {
             "action_structure": codec.actions.structure,
+            "team": self.team or "independent",
+            "agent_ids": bool(self.agent_ids),
             "pictures": codec.observations.pictures,
             "width": self.width or (256 if is_sum else 128),
             "training_resolution": self.training_resolution or (33 if is_sum else 65),

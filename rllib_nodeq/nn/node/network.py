@@ -8,17 +8,21 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.nn.encoders import DefaultEncoder
+from rllib_nodeq.nn.encoders import DefaultEncoder, mlp
 from rllib_nodeq.nn.node.architecture import NetworkOptions
 from rllib_nodeq.nn.node.curves import Curves, Selection
 from rllib_nodeq.nn.node.fields import Solution
+from rllib_nodeq.nn.node.memory import READ_AT, STATE, Memory
+from rllib_nodeq.nn.node.mixing import PRESENT, Mixer, Sum
 from rllib_nodeq.nn.node.perturbation import Perturbation
 from rllib_nodeq.nn.normalization import Normalizer
 from rllib_nodeq.options import construct, resolve_class
 from rllib_nodeq.spaces import LEGAL, Codec, Columns
+from rllib_nodeq.spaces.sharing import AGENT, Roster, SharedCodec
 
 #: Observations as the network takes them: [B, ...] columns from its `codec`, as tensors.
 type Seen = Mapping[str, Tensor]
+_IDENTITY_SIZE = 16
 
 
 def as_tensors(columns: Columns, device: torch.device | None = None) -> dict[str, Tensor]:
@@ -29,46 +33,74 @@ def as_tensors(columns: Columns, device: torch.device | None = None) -> dict[str
 class NodeQNetwork(nn.Module):
     """Q of any supported observation and action. `Normalizer` says what its outputs are worth.
 
+    Args:
+        observation_space, action_space: Those of its widest agents.
+        options: Its settings.
+        roster: Its agents. A team needs this, and so does telling agents apart.
+
     Attributes:
-        options: Its settings, with those that the spaces decide filled in.
+        options: The settings, with those that the spaces decide filled in.
         action_gap: Training has widened the gaps between actions' values by 1 / (1 - this).
         needs_mask: Whether it was trained under masks, which acting must then supply.
     """
 
     action_gap: Tensor
     needs_mask: Tensor
+    own_choices: Tensor | None
 
     def __init__(
         self,
         observation_space: spaces.Space,
         action_space: spaces.Space,
         options: NetworkOptions | None = None,
+        roster: Roster | None = None,
     ) -> None:
         super().__init__()
-        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_space, self.action_space, self.roster = (
+            observation_space,
+            action_space,
+            roster,
+        )
         options = options or NetworkOptions.parse({})
-        self.codec = codec = Codec(
+        if roster is None and (options.agent_ids or options.team in ("sum", "mixer")):
+            raise NodeQError("team and agent_ids need a multi-agent environment, under NodeQ.")
+        arguments = (
             observation_space,
             action_space,
             options.parameter_map,
             options.action_structure,
             options.pictures,
         )
+        self.codec = codec = (
+            SharedCodec(roster, *arguments) if roster and options.agent_ids else Codec(*arguments)
+        )
         self.options = options = options.resolved(codec)
         self.register_buffer("action_gap", torch.zeros(()))
         self.register_buffer("needs_mask", torch.zeros(()))
+        own_choices = torch.tensor(codec.own_choices) if isinstance(codec, SharedCodec) else None
+        self.register_buffer("own_choices", own_choices, persistent=False)
 
         encoder = _build_encoder(observation_space, options)
         self.takes_raw_observations = getattr(encoder, "takes_raw_observations", False)
         scales = options.normalize_observations and not self.takes_raw_observations
         self.normalizer = Normalizer(codec.observations, scales, options.clip_observations)
         self.encoder = encoder
-        self.curves = Curves(self._feature_size(), codec.actions, options)
+        size, width = self._encoded_size(), options.width or 0
+        agents = len(roster.members) if roster else 0
+        self.identity = nn.Embedding(agents, _IDENTITY_SIZE) if options.agent_ids else None
+        self.memory = Memory(size, codec.actions.shape, width // 2) if options.memory else None
+        inputs = self.memory.output_size if self.memory else size
+        inputs += _IDENTITY_SIZE if self.identity else 0
+        self.context = mlp(inputs, size := width, depth=1) if inputs > size else None
+        self.curves = Curves(size, codec.actions, options)
+        self.team = Sum() if options.team == "sum" else None
+        if roster and options.team == "mixer":
+            self.team = Mixer(agents, size, roster.state_size)
 
     def resized(self, observation_space: spaces.Space) -> "NodeQNetwork":
         """Return a copy for raw observations of other sizes, which the same weights must read."""
         with torch.random.fork_rng(devices=[]):
-            copy = NodeQNetwork(observation_space, self.action_space, self.options)
+            copy = NodeQNetwork(observation_space, self.action_space, self.options, self.roster)
         try:
             copy.load_state_dict(self.state_dict())
         except RuntimeError:
@@ -76,40 +108,83 @@ class NodeQNetwork(nn.Module):
         return copy
 
     @torch.no_grad()
-    def _feature_size(self) -> int:
+    def _encoded_size(self) -> int:
         blocks = self.codec.observations.blocks
         self.encoder.eval()
-        features = self.features({name: torch.zeros(2, each.size) for name, each in blocks.items()})
+        features = self._encode({name: torch.zeros(2, each.size) for name, each in blocks.items()})
         self.encoder.train()
         if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
             raise NodeQError("An encoder must return one tensor of shape [batch, features].")
         return features.shape[1]
 
-    def features(self, seen: Seen) -> Tensor:
-        """Return the encoder's [B, F] features."""
+    def _encode(self, seen: Seen) -> Tensor:
         return self.encoder(self.codec.observations.unflatten(self.normalizer(seen)))
 
+    def recall(self, seen: Seen) -> tuple[Tensor, Tensor | None]:
+        """Return [B, F] features and, if there is memory, its next state."""
+        if self.context is None:
+            return self._encode(seen), None
+        blocks = self.codec.observations.blocks
+        features, state = self._encode({name: seen[name].flatten(0, -2) for name in blocks}), None
+        if self.memory is not None:
+            features, state = self.memory(features, seen)
+        if self.identity is not None:
+            features = torch.cat([features, self.identity(_agents(seen))], dim=1)
+        return self.context(features), state
+
+    def features(self, seen: Seen) -> Tensor:
+        """Return the [B, F] features that the curves start from."""
+        return self.recall(seen)[0]
+
+    def legal(self, seen: Seen) -> Tensor | None:
+        """Return [B, P, K] flags of the choices that the mask and the agent's own space allow."""
+        if self.own_choices is None:
+            return seen.get(LEGAL)
+        own = self.own_choices[_agents(seen)]
+        return own & seen[LEGAL] if LEGAL in seen else own
+
     def forward(self, seen: Seen, choice: Tensor, parameters: Tensor) -> Solution:
-        """Return [B] Q of [B, P] choices with [B, P, D] parameters; unused ones must be zero."""
-        return self.curves(self.features(seen), choice, parameters)
+        """Return [B] Q of [B, P] choices with [B, P, D] parameters; unused ones must be zero.
+
+        Given the rows of whole teams, it returns each team's Q.
+        """
+        features = self.features(seen)
+        q, error = self.curves(features, choice, parameters)
+        return Solution(self.mixed(q, features, seen), error)
+
+    def mixed(self, q: Tensor, features: Tensor, seen: Seen) -> Tensor:
+        """Return each team's Q if `seen` holds teams, or else the agents' own `q`."""
+        return self.team(q, features, seen) if self.team is not None and PRESENT in seen else q
 
     @torch.no_grad()
     def select(self, seen: Seen, perturbation: Perturbation | None = None) -> Selection:
         """Return the best legal action, or a `perturbation` of it."""
-        return self.curves.best(self.features(seen), seen.get(LEGAL), perturbation)
+        return self.curves.best(self.features(seen), self.legal(seen), perturbation)
 
     @torch.inference_mode()
     def act(
         self, columns: Columns, perturbation: Perturbation | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Like `select`, from and to arrays: [B, P] choices and [B, P, D] parameters."""
+        """Like `select`, from and to arrays: [B, P] choices and [B, P, D] parameters.
+
+        The state of any memory is advanced in place, in `columns`.
+        """
         if LEGAL in columns and not columns[LEGAL].any(axis=2).all():
             raise NodeQError(
                 "The action_mask allows no choice. Keep one legal, such as a no-op, or end the "
                 "episode."
             )
-        choices, parameters, _ = self.select(as_tensors(columns), perturbation)
+        seen = as_tensors(columns)
+        features, state = self.recall(seen)
+        if state is not None:
+            seen[STATE].copy_(state)
+        choices, parameters, _ = self.curves.best(features, self.legal(seen), perturbation)
         return choices.numpy(), parameters.numpy()
+
+
+def _agents(seen: Seen) -> Tensor:
+    """Return the [B] numbers of the agents whose features are read."""
+    return seen[AGENT].gather(1, seen[READ_AT]).flatten() if READ_AT in seen else seen[AGENT]
 
 
 def _build_encoder(space: spaces.Space, options: NetworkOptions) -> nn.Module:

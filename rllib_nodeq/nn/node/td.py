@@ -9,9 +9,16 @@ from rllib_nodeq.nn.node.fields import Solution
 from rllib_nodeq.nn.node.network import NodeQNetwork, Seen
 from rllib_nodeq.nn.node.perturbation import Perturbation
 from rllib_nodeq.nn.normalization import worth
-from rllib_nodeq.spaces import LEGAL
 
 _LARGEST_BENT_ERROR = 200.0
+
+
+class Held(NamedTuple):
+    """[B] flags of the agents that are not due to decide, and the actions that they hold."""
+
+    waits: Tensor
+    choice: Tensor
+    parameters: Tensor
 
 
 class Transitions(NamedTuple):
@@ -22,6 +29,7 @@ class Transitions(NamedTuple):
         parameters: [B, P, D], in [0, 1].
         reward: [B] discounted rewards up to the next observation, in the environment's units.
         discount: [B] weights of the next observation's value; 0 after termination.
+        held: For teams, whose observations and actions have A rows for each transition.
     """
 
     seen: Seen
@@ -30,10 +38,13 @@ class Transitions(NamedTuple):
     reward: Tensor
     discount: Tensor
     next_seen: Seen
+    held: Held | None = None
 
 
 @torch.no_grad()
-def next_value(online: NodeQNetwork, target: NodeQNetwork, seen: Seen, noise: Tensor) -> Tensor:
+def next_value(
+    online: NodeQNetwork, target: NodeQNetwork, seen: Seen, noise: Tensor, held: Held | None = None
+) -> Tensor:
     """Return [B] double-Q values (van Hasselt et al., 2016), as outputs of the networks.
 
     Maximising a flexible curve finds its errors. Two guards, after TD3 (Fujimoto et al., 2018),
@@ -45,11 +56,18 @@ def next_value(online: NodeQNetwork, target: NodeQNetwork, seen: Seen, noise: Te
         target: A slow copy of `online`.
         seen: The next observations.
         noise: [B, P, D] offsets of the parameters, as fractions of their ranges.
+        held: In teams, the actions that stay as they are.
     """
     # On the grid, the online value is already known from the search.
     cells = online.curves.training_resolution - 1
     best = online.select(seen, Perturbation((noise.flatten(0, 1) * cells).round() / cells))
-    return torch.minimum(best.q, target(seen, best.choice, best.parameters).q)
+    if held is None:
+        return torch.minimum(best.q, target(seen, best.choice, best.parameters).q)
+    choice = held.choice.where(held.waits[:, None], best.choice)
+    parameters = held.parameters.where(held.waits[:, None, None], best.parameters)
+    features = target.features(seen)
+    q = target.curves(features, choice, parameters).q
+    return target.mixed(q.where(held.waits, torch.minimum(best.q, q)), features, seen)
 
 
 @torch.no_grad()
@@ -63,7 +81,7 @@ def regret(
     from the network's errors when a single decision matters little.
     """
     features, unmoved = network.features(seen), torch.zeros_like(parameters).flatten(0, 1)
-    best = network.curves.best(features, seen.get(LEGAL), Perturbation(unmoved))
+    best = network.curves.best(features, network.legal(seen), Perturbation(unmoved))
     taken = network.curves(features, choice, parameters)
     return (worth(best.q, bent) - worth(taken.q, bent)).clamp_(min=0)
 

@@ -81,11 +81,13 @@ class QTrainer:
         self, batch: Transitions, terms: Terms, generator: torch.Generator | None = None
     ) -> dict[str, Tensor]:
         """Take a step for each minibatch of `batch`, and return the last one's statistics."""
-        size = self.options.train_batch_size_per_learner
+        count = len(batch.reward) // self.options.train_batch_size_per_learner
         taken = {"choice": batch.choice, "parameters": batch.parameters}
         columns = {**batch.seen, **taken, "target": self._targets(batch, terms, generator)}
-        minibatches = list(zip(*(each.split(size) for each in columns.values()), strict=True))
-        self.online.encoder.train()
+        minibatches = list(
+            zip(*(each.tensor_split(count) for each in columns.values()), strict=True)
+        )
+        self._set_training(True)
         for values in minibatches:
             minibatch = dict(zip(columns, values, strict=True))
             prediction = self._predict(minibatch, minibatch["choice"], minibatch["parameters"])
@@ -93,13 +95,19 @@ class QTrainer:
                 minibatch["target"] = bent_target(prediction.q, minibatch["target"])
             loss = self._loss(minibatch, prediction)
             norm = self.optimizer.step(loss)
-        self.online.encoder.eval()
+        self._set_training(False)
         share = 1 - (1 - self.options.tau) ** len(minibatches)
         self._target_weights.lerp_(self.optimizer.weights, share)
         statistics = {"total_loss": loss, "q_mean": prediction.q, "grad_norm": norm}
         if prediction.error is not None:
             statistics["solver_error"] = prediction.error
         return {name: values.detach() for name, values in statistics.items()}
+
+    def _set_training(self, mode: bool) -> None:
+        # An encoder may have dropout, and cuDNN's LSTM has no gradient outside this mode.
+        self.online.encoder.train(mode)
+        if self.online.memory is not None:
+            self.online.memory.train(mode)
 
     def _targets(
         self, batch: Transitions, terms: Terms, generator: torch.Generator | None
@@ -108,7 +116,7 @@ class QTrainer:
         if terms.bootstraps:
             noise = torch.empty_like(batch.parameters)
             noise.normal_(0, self.options.target_noise, generator=generator)
-            value = self._next_value(self.online, self.target, batch.next_seen, noise)
+            value = self._next_value(self.online, self.target, batch.next_seen, noise, batch.held)
             targets.addcmul_(batch.discount, worth(value, terms.bent))
         if terms.widens_gaps:
             shortfall = regret(self.target, batch.seen, batch.choice, batch.parameters, terms.bent)
