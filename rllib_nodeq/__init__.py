@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from rllib_nodeq.experiments.training import train
     from rllib_nodeq.planning.encoders import CNNEncoder, VINEncoder
     from rllib_nodeq.planning.planning_policy import PlanningPolicy
+    from rllib_nodeq.policies.estimation import estimate
     from rllib_nodeq.policies.evaluation import evaluate
     from rllib_nodeq.policies.interface import Policy
     from rllib_nodeq.policies.loading import load_policy
     from rllib_nodeq.policies.onnx_file import export_onnx
+    from rllib_nodeq.policies.recording import record
 
 __all__ = [
     "CNNEncoder",
@@ -41,9 +43,11 @@ __all__ = [
     "ReinforcementConfig",
     "VINEncoder",
     "VINModule",
+    "estimate",
     "evaluate",
     "export_onnx",
     "load_policy",
+    "record",
     "start_ray",
     "train",
     "train_seeds",
@@ -64,9 +68,11 @@ _MODULES = {
     "ReinforcementConfig": "algorithms.vin.reinforcement",
     "VINEncoder": "planning.encoders",
     "VINModule": "algorithms.vin.module",
+    "estimate": "policies.estimation",
     "evaluate": "policies.evaluation",
     "export_onnx": "policies.onnx_file",
     "load_policy": "policies.loading",
+    "record": "policies.recording",
     "start_ray": "algorithms.runtime",
     "train": "experiments.training",
     "train_seeds": "experiments.seeds",

@@ -165,8 +165,7 @@ class BaseConfig(AlgorithmConfig):
 
     def validate(self) -> None:
         """Refuse bad values, and any setting of RLlib's that this algorithm would ignore."""
-        if self.env is None:
-            raise NodeQError("No environment is set. Call config.environment(...).")
+        self.require_task()
         if not isinstance(self.policies, dict):  # `add_module` needs a dict.
             object.__setattr__(
                 self, "policies", {name: PolicySpec() for name in sorted(self.policies)}
@@ -174,6 +173,11 @@ class BaseConfig(AlgorithmConfig):
         self.settings()
         self.refuse_ignored()
         super().validate()
+
+    def require_task(self) -> None:
+        """Raise if there is nothing to learn from."""
+        if self.env is None:
+            raise NodeQError("No environment is set. Call config.environment(...).")
 
     def refuse_ignored(self) -> None:
         """Raise for a changed attribute that is not on the list of those that are obeyed."""

@@ -67,7 +67,7 @@ def restore_config[Config: BaseConfig](
         if name not in CLASS_SETTINGS:
             trusting.require(path, arguments if name == "env" else {}, trust)
     trusting.require_settings(values | {k: code[k] for k in CLASS_SETTINGS if k in code}, trust)
-    if "env" in values:
+    if values.get("env") is not None:
         require = trusting.require if is_class_path(values["env"]) else trusting.require_environment
         require(values["env"], arguments, trust)
     values |= {name: pkgutil.resolve_name(path) for name, path in code.items()}

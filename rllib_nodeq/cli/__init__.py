@@ -7,6 +7,7 @@ from pathlib import Path
 import typer
 
 from rllib_nodeq.cli.inspection import compare, evaluate, export, plot
+from rllib_nodeq.cli.logs import fit, record
 from rllib_nodeq.cli.planning import plan
 from rllib_nodeq.cli.training import imitate, train, tune
 from rllib_nodeq.errors import FAILURES, NodeQError
@@ -14,7 +15,7 @@ from rllib_nodeq.errors import FAILURES, NodeQError
 
 def main() -> None:
     """Run the command line."""
-    run([train, imitate, evaluate, plan, plot, compare, export, tune])
+    run([train, imitate, record, fit, evaluate, plan, plot, compare, export, tune])
 
 
 def run(commands: list[Callable[..., None]], arguments: list[str] | None = None) -> None:

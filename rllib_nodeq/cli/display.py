@@ -17,6 +17,8 @@ from rllib_nodeq.experiments.run_folder import GREEDY_RETURN, LOSS, RETURN, SPEE
 #: Takes how much is done, and a line that describes it.
 type Show = Callable[[float, str], None]
 _LOG_INTERVAL_SECONDS = 10
+# A fit samples nothing, so it has a loss to show and no return.
+_SAMPLED, _Q_LOSS = "env_runners/num_env_steps_sampled", "learners/default_policy/total_loss"
 
 
 def _console(stderr: bool, file: TextIO | None = None) -> Console:
@@ -95,7 +97,8 @@ def of_training(show: Show, total: int) -> Callable[[Mapping[str, Any]], None]:
     """Return a function that shows an iteration's metrics."""
 
     def on_result(row: Mapping[str, Any]) -> None:
-        name, key = ("loss", LOSS) if LOSS in row else ("return", RETURN)
+        loss = LOSS if LOSS in row or _SAMPLED in row else _Q_LOSS
+        name, key = ("loss", loss) if loss in row else ("return", RETURN)
         greedy = f"  greedy {row[GREEDY_RETURN]:.4g}" if GREEDY_RETURN in row else ""
         score = f"{name} {row.get(key, math.nan):.4g}{greedy}"
         show(

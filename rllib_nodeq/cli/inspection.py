@@ -1,5 +1,6 @@
 """`nodeq evaluate`, `plot`, `compare` and `export`. None of them starts Ray."""
 
+import contextlib
 import json
 from collections.abc import Collection
 from pathlib import Path
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from rllib_nodeq.policies.interface import Policy
 
 EpisodeSeed = Annotated[int, typer.Option(min=0, help="Fixes the episodes.")]
+_READING = ("data_columns", "actions_in_input_normalized")
 
 
 def evaluate(
@@ -24,6 +26,7 @@ def evaluate(
     seed: EpisodeSeed = 0,
     env: args.EnvOverride = None,
     env_config: args.EnvConfig = None,
+    data: Annotated[Path | None, typer.Option(help="Estimate from these logs instead.")] = None,
     settings: args.Settings = None,
     trust: args.Trust = None,
     as_json: args.AsJson = False,
@@ -33,18 +36,46 @@ def evaluate(
 
     arguments = args.parse_env_config(env_config)
     with display.results_apart() as results_file:
-        policy = load(folder, settings, trust)
-        from rllib_nodeq.policies import evaluation
+        if data is not None:
+            if env or env_config:
+                raise NodeQError("--data needs no environment: leave out --env and --env-config.")
+            results = _estimate(folder, data, seed, max_steps, settings or [], trust)
+        else:
+            policy = load(folder, settings, trust)
+            from rllib_nodeq.policies import evaluation
 
-        with display.progress(episodes, patience=True) as show:
-            on_step = display.of_evaluation(show, episodes, max_steps)
-            results = evaluation.evaluate(
-                policy, episodes, seed, env, arguments, max_steps, on_step
-            )
+            with display.progress(episodes, patience=True) as show:
+                on_step = display.of_evaluation(show, episodes, max_steps)
+                results = evaluation.evaluate(
+                    policy, episodes, seed, env, arguments, max_steps, on_step
+                )
         if as_json:
             print(json.dumps(_json_numbers(results)), file=results_file)
         else:
             display.report(results, results_file)
+
+
+def _estimate(
+    folder: str,
+    data: Path,
+    seed: int,
+    max_steps: int | None,
+    settings: list[str],
+    trust: Collection[str] | None,
+) -> dict[str, Any]:
+    """Logs are read as those of the run's training were, unless --set says otherwise."""
+    from rllib_nodeq.experiments.run_folder import RunFolder
+
+    of_logs = [each for each in settings if each.partition("=")[0] in _READING]
+    policy = load(folder, [each for each in settings if each not in of_logs], trust)
+    from rllib_nodeq.data.logs import ReadingOptions
+    from rllib_nodeq.policies.estimation import estimate
+
+    stored: dict[str, Any] = {}
+    with contextlib.suppress(NodeQError):  # A policy need not lie in a run folder.
+        stored = RunFolder(folder).read_config()["settings"]
+    reading = ReadingOptions.among(stored | args.parse_settings(of_logs))
+    return estimate(policy, data, seed, max_steps, **dict(reading))
 
 
 def _json_numbers(results: dict[str, Any]) -> dict[str, Any]:

@@ -66,7 +66,7 @@ def new_folder(task: str) -> Path:
 
 
 def configure(
-    env: str,
+    env: str | None,
     env_config: str | None,
     settings: dict[str, Any],
     resumed: Location | None,
@@ -76,7 +76,7 @@ def configure(
     """Return the config: defaults, then the stored settings of a `resumed` run, then `settings`."""
     stored = RunFolder(resumed).read_config() if resumed else {"env_config": {}, "settings": {}}
     arguments = stored["env_config"] if env_config is None else parse_env_config(env_config)
-    if env_config is None:
+    if env and env_config is None:
         trusting.require_arguments(env, arguments, trust)
     trusting.require_settings(
         {k: v for k, v in stored["settings"].items() if k not in settings}, trust
@@ -88,8 +88,9 @@ def configure(
     with heavy_imports():
         config: Any = rllib_nodeq.ImitationConfig() if imitating else rllib_nodeq.NodeQConfig()
     config.environment(env, env_config=arguments)
-    if not imitating:
-        config = _for_model(config, settings, is_chosen=bool(resumed) or "encoder" in settings)
+    if env and not imitating:
+        is_chosen = bool(resumed or settings.keys() & {"encoder", "data"})
+        config = _for_model(config, settings, is_chosen)
     return config.set(**settings)
 
 
@@ -169,7 +170,7 @@ def train_with_progress(
 
     total = config.options.total_steps * len(set(seeds or [0]))
     with launched(config, address, resume, tunes=bool(seeds)), display.progress(total) as show:
-        folder = folder or new_folder(str(config.env))
+        folder = folder or new_folder(str(config.env or Path(config.data).stem))
         options: dict[str, Any] = {"resume": resume, "trust": trust}
         if seeds:
             train_seeds(config, folder, seeds, on_result=display.of_seeds(show, total), **options)

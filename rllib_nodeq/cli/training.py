@@ -14,6 +14,7 @@ def train(
     steps: args.Steps = None,
     seed: args.Seed = None,
     seeds: args.Seeds = None,
+    data: Annotated[Path | None, typer.Option(help="Logs to learn from first.")] = None,
     out: args.Out = None,
     resume: args.Resume = False,
     model: args.Model = None,
@@ -32,6 +33,7 @@ def train(
         total_steps=steps,
         seed=seed,
         model=model,
+        data=data and str(data.absolute()),
         num_env_runners=num_env_runners,
         num_learners=num_learners,
     )

@@ -166,7 +166,7 @@ def describe(config: Any, used: Mapping[str, Any] | None = None) -> dict[str, An
         name: value if is_plain(value) else f"<{type(value).__name__}>"
         for name, value in config.env_config.items()
     }
-    env = config.env if isinstance(config.env, str) else plain(config.env)
+    env = config.env if isinstance(config.env, str | None) else plain(config.env)
     given = config.settings()
     automatic = {name: given[name] for name in used or {} if used and used[name] != given[name]}
     return {

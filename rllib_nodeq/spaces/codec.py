@@ -26,6 +26,8 @@ class Codec:
         structure: Structure | None = None,
         pictures: Collection[str] | None = None,
     ) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.arguments = (observation_space, action_space, parameter_map, structure, pictures)
         self.observations = ObservationCodec(observation_space, pictures)
         self.actions = ActionCodec(action_space, parameter_map, structure)
         self.masks = MaskCodec(observation_space, self.actions)

@@ -23,7 +23,7 @@ from rllib_nodeq.options import plain
 CLASS_SETTINGS = ("encoder", "field")
 # Settings whose text is checked with another's, or is only ever a name or a file to read.
 _NEVER_RUN = {"env", "env_config", *(f"{name}_config" for name in CLASS_SETTINGS), "demonstrations"}
-_NEVER_RUN |= {"policies", "policies_to_train", "parameter_map", "pictures"}
+_NEVER_RUN |= {"policies", "policies_to_train", "parameter_map", "pictures", "data", "data_columns"}
 _OWN_CLASSES = re.compile(r"linear|mlp|rllib_nodeq(\.planning\.encoders)?[:.](VIN|CNN)Encoder")
 _REGISTERED_ID = re.compile(r"([\w-]+/)?[\w.-]+")
 # The arguments through which a bundled environment imports a function.

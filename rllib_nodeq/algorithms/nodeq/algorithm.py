@@ -22,6 +22,7 @@ from rllib_nodeq.algorithms.nodeq.env_runner import ROSTER, Request
 from rllib_nodeq.algorithms.nodeq.greedy_curve import GreedyCurve
 from rllib_nodeq.algorithms.nodeq.learner import Report
 from rllib_nodeq.algorithms.nodeq.metrics import Progress
+from rllib_nodeq.algorithms.nodeq.offline import Feed
 from rllib_nodeq.algorithms.nodeq.sampler import Sampler
 from rllib_nodeq.algorithms.nodeq.sharding import Sharding
 from rllib_nodeq.options import plain
@@ -29,6 +30,8 @@ from rllib_nodeq.policies.q_policy import QPolicy, Task, blueprint
 from rllib_nodeq.storage import trust as trusting
 
 logger = logging.getLogger(__name__)
+
+_UPDATES_PER_ROUND = 64
 
 
 class NodeQ(BaseAlgorithm):
@@ -47,7 +50,7 @@ class NodeQ(BaseAlgorithm):
 
     def setup(self, config: NodeQConfig) -> None:
         """Read the environment once, for every runner and learner, and build them."""
-        self._task = self.config.description
+        self._task, self._logged = self.config.description, self.config.logged_decisions
         super().setup(config)
 
     def finish_setup(self) -> None:
@@ -57,11 +60,20 @@ class NodeQ(BaseAlgorithm):
         self._sampler = Sampler(self.env_runner_group, rounds, options.total_steps)
         self._sharding = Sharding(max(1, options.num_learners))
         self._progress = Progress(options.metrics_num_episodes_for_smoothing, self._task.spaces)
-        share = 0 if self.config.evaluation_interval else options.evaluation_share
+        has_curve = options.online and not self.config.evaluation_interval
+        share = options.evaluation_share if has_curve else 0
         self._curve = GreedyCurve(share, options.total_steps, self._task.time_limit is not None)
         self._rng, self._epoch = np.random.default_rng(options.seed), 0
         self._folded: dict[str, Any] | None = None
         self.sync_env_runners()
+        self._feed = self._open_feed() if self._logged else None
+
+    def _open_feed(self) -> Feed:
+        options, [(self._logged_policy, module)] = self._options, self.env_runner.module.items()
+        capacity = self._report.used[self._logged_policy]["replay_capacity"]
+        updates = options.data_updates if options.online else options.total_steps
+        room = capacity * max(1, options.num_learners)
+        return Feed(self.config.logs, module.network.codec, self._logged, room, updates)
 
     def interrupt(self) -> None:
         """End the running iteration within seconds, even if the environment hangs."""
@@ -90,6 +102,10 @@ class NodeQ(BaseAlgorithm):
             if weights := {name: w for name, each in modules if (w := each.begin_run())}:
                 self.set_weights(weights)
         self.sync_env_runners()  # A callback may have changed the learners.
+        if not self._options.online:
+            self._rehearse(self.steps, goal, first=0)
+        elif self._feed and not self.steps:
+            self._rehearse(first := -self._options.data_updates, 0, first)
         while self.steps < goal and not self.interrupted:
             self._round(goal)
         self.sync_env_runners()
@@ -113,8 +129,25 @@ class NodeQ(BaseAlgorithm):
                     self.metrics.aggregate([samples.metrics], key=names.ENV_RUNNER_RESULTS)
             if self.steps != self._options.total_steps and not self.interrupted:
                 self._sampler.start(self.steps, self._iteration_end(self.steps), self._request)
+        self._learn([each.steps for each in answers], since, self.steps)
+
+    def _rehearse(self, step: int, goal: int, first: int) -> None:
+        """Learn from the logs alone up to `goal`, in a run of updates that began at `first`."""
+        assert self._feed is not None
+        while not self.interrupted:
+            since, step = step, min(step + _UPDATES_PER_ROUND, goal)
+            for steps in self._feed.due(step - first):
+                self._learn([{self._logged_policy: steps}], since, since)
+            # Step 0 begins the schedules of the online run, so the last rate is kept before it.
+            shift = int(step == 0)
+            self._learn([], since - shift, step - shift)
+            self.steps = max(0, step)
+            if step == goal:
+                break
+
+    def _learn(self, batches: list[Any], since: int, step: int) -> None:
         with self._progress.timing("learning"):
-            shards, step = self._sharding.divide(each.steps for each in answers), self.steps
+            shards = self._sharding.divide(batches)
             calls = [functools.partial(_learn, shard, since, step) for shard in shards]
             self._report: Report = self.call_learners(calls)[0]
 
@@ -218,6 +251,7 @@ class NodeQ(BaseAlgorithm):
             "curve": self._curve.state,
             "rng": self._rng.bit_generator.state,
             "folded": self._folded,
+            "fed": self._feed.fed if self._feed else 0,
         }
 
     def set_progress(self, progress: dict[str, Any]) -> None:
@@ -228,6 +262,8 @@ class NodeQ(BaseAlgorithm):
         self._curve.state, self._folded = progress["curve"], progress["folded"]
         self._rng.bit_generator.state = progress["rng"]
         self._epoch += 1
+        if self._feed:
+            self._feed.seek(progress.get("fed", 0))
 
     def replay_shards(self) -> Iterator[Any]:
         """Yield each learner's replay in turn. That of a dead one is lost."""
@@ -272,18 +308,23 @@ class NodeQ(BaseAlgorithm):
 
     def policy_with(self, weights: dict[str, Any]) -> QPolicy:
         """Return a policy with the `weights` of each module."""
-        runner, name = self.env_runner, portable_name(self.config)
+        runner = self.env_runner
         modules = copy.deepcopy(
             {key: each for key, each in runner.module.items() if key in weights}
         )
         for key, module in modules.items():
             module.set_state(weights[key])
-        arguments = dict(self.config.env_config) if name else {}
-        trusting.remember(name, arguments)
+        if is_hearsay := self.config.env is None:
+            name, arguments = self.config.origin.env, self.config.origin.env_config or {}
+        else:
+            name = portable_name(self.config)
+            arguments = dict(self.config.env_config) if name else {}
+            trusting.remember(name, arguments)
         networks = {key: module.network for key, module in modules.items()}
-        return QPolicy(
-            networks, Assignment(self.config).agents, Task(name, arguments, *self._discounting)
-        )
+        task = Task(name, arguments, *self._discounting)
+        policy = QPolicy(networks, Assignment(self.config).agents, task)
+        policy.trust = () if is_hearsay else None  # Logs may name any code as their environment.
+        return policy
 
 
 def _learn(steps: Any, since: int, step: int, learner: Any) -> Report | None:

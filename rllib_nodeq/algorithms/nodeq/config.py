@@ -1,7 +1,8 @@
 """The configuration of the NodeQ algorithm."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
@@ -9,12 +10,21 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from rllib_nodeq.algorithms.config import BaseConfig
 from rllib_nodeq.algorithms.nodeq.assignment import Assignment
 from rllib_nodeq.algorithms.nodeq.env_runner import NodeQEnvRunner
-from rllib_nodeq.algorithms.nodeq.hyperparameters import AlgorithmOptions, PolicyOptions
+from rllib_nodeq.algorithms.nodeq.hyperparameters import (
+    DATA_UPDATES,
+    AlgorithmOptions,
+    DataOptions,
+    PolicyOptions,
+)
 from rllib_nodeq.algorithms.nodeq.learner import NodeQLearner
 from rllib_nodeq.algorithms.nodeq.module import NodeQModule
+from rllib_nodeq.algorithms.nodeq.offline import description_of
 from rllib_nodeq.algorithms.nodeq.recording import RUNNER_EVENTS
+from rllib_nodeq.data.logs import Logs, Origin, open_logs
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn import NetworkOptions
+from rllib_nodeq.rollouts.environments import Description
+from rllib_nodeq.spaces import Codec
 
 
 class NodeQConfig(BaseConfig):
@@ -55,6 +65,84 @@ class NodeQConfig(BaseConfig):
         # Weights travel with each request for samples, and there are no connector states.
         self.merge_env_runner_states = self.broadcast_env_runner_states = False
 
+    def offline_data(
+        self, *, input_: str | Path | None = None, online: bool | None = None, **settings: Any
+    ) -> Self:
+        """Learn from logs. A step is then a gradient step, and 4,000 are the default budget.
+
+        Args:
+            input_: A Minari data set, RLlib's episodes, or CSV or Parquet tables.
+            online: Whether to go on in the environment, whose steps are then the budget.
+                Otherwise an environment gives the spaces, and is stepped only to evaluate.
+            **settings: Other fields of `DataOptions`, or RLlib's own settings.
+        """
+        own = {name: settings.pop(name) for name in DataOptions.model_fields.keys() & settings}
+        if input_ is not None:
+            if not isinstance(input_, str | Path):
+                raise NodeQError("input_ must be one path: a file, or a folder of them.")
+            own |= {"data": str(Path(input_).absolute()), "online": False}
+        self.set(**own | ({} if online is None else {"online": online}))
+        settings.pop("input_read_episodes", None)  # The files themselves show this.
+        return super().offline_data(**settings)
+
+    def set(self, **settings: Any) -> Self:
+        """Also shorten the default budget, if steps become gradient steps."""
+        # Only a budget that nobody has chosen is the default's very object.
+        default = AlgorithmOptions.model_fields["total_steps"].default
+        if settings.get("online") is False and self.total_steps is default:
+            settings = {"total_steps": DATA_UPDATES} | settings
+        return super().set(**settings)
+
+    @property
+    def logs(self) -> Logs:
+        """Those that `data` names."""
+        given = self.options
+        arguments = (given.data, given.data_columns, given.actions_in_input_normalized)
+        return self.known_of_task(f"logs {arguments}", lambda: open_logs(*arguments))
+
+    @property
+    def origin(self) -> Origin:
+        """What the logs say of their task."""
+        return self._known_of_logs("origin", lambda: self.logs.origin())
+
+    @property
+    def logged_decisions(self) -> int:
+        """How many decisions the logs hold, if there are any."""
+        return self._known_of_logs("decisions", self._count_logged) if self.data else 0
+
+    def _known_of_logs(self, name: str, find: Any) -> Any:
+        return self.known_of_task(f"{name} {self.data} {self.data_columns}", find)
+
+    def _count_logged(self) -> int:
+        spec, *others = self.get_multi_rl_module_spec().rl_module_specs.values()
+        if others:
+            raise NodeQError("Logs train one policy, and this run has several.")
+        if "roster" in spec.model_config:
+            raise NodeQError(
+                "Logs do not say who acted beside whom. They need agents with the same spaces, "
+                "team=independent and no agent_ids."
+            )
+        network = NetworkOptions.parse(spec.model_config)
+        reading = (network.parameter_map, network.action_structure, network.pictures)
+        return self.logs.count(Codec(spec.observation_space, spec.action_space, *reading))
+
+    @property
+    def description(self) -> Description:
+        """What the environment says about itself or, with none, what the logs say."""
+        if self.env is None and self.data:
+            return description_of(self.origin)
+        return super().description
+
+    def require_task(self) -> None:
+        """A run that is not online needs logs, and an environment only for RLlib's evaluation."""
+        options = self.options
+        if options.online or self.evaluation_interval:
+            super().require_task()
+        if not (options.online or options.data):
+            raise NodeQError("online=false needs data, the logs to learn from.")
+        if not options.online and options.num_env_runners:
+            raise NodeQError("A run that is not online samples nothing: leave num_env_runners 0.")
+
     def changed(self) -> dict[str, Any]:
         """Leave out a spec of plain `NodeQModule`s, since checkpoints describe those themselves."""
         changed = super().changed()
@@ -76,6 +164,7 @@ class NodeQConfig(BaseConfig):
     def dry_run(self, resume: bool = False) -> None:
         """Open the environment and build the networks once, to find bad input early."""
         self.validate()
+        _ = self.logged_decisions
         modules = self.get_multi_rl_module_spec(inference_only=True).build()
         for module in () if resume else modules.values():
             module.begin_run()

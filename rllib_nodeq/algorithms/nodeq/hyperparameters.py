@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from rllib_nodeq.algorithms.config import RunOptions
 from rllib_nodeq.data.discounting import RewardTiming
 from rllib_nodeq.data.experience import Horizon
+from rllib_nodeq.data.logs import ReadingOptions
 from rllib_nodeq.nn.node.trainer import TrainerOptions
 from rllib_nodeq.options import Options
 from rllib_nodeq.rollouts.environments import Description
@@ -19,11 +20,16 @@ Schedule = float | list[tuple[float, float]]
 
 # Default schedules, as (share of `total_steps`, value).
 _EPSILON = [(0.0, 0.7), (0.2, 0.25), (1.0, 0.05)]
+_EPSILON_AFTER_LOGS = [(0.0, 0.15), (1.0, 0.05)]
 _PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
 # A long run has data to spare, so by default it reuses each transition less.
 _DEFAULT_UPDATES = 15_000
 # In long episodes one decision changes the return by less than the network's errors.
 _ACTION_GAP_BY_LENGTH = [(16.0, 0.0), (64.0, 0.8)]
+#: The gradient steps on logs alone.
+DATA_UPDATES = 4000
+# Once the policy gathers its own steps, the conservative term ends within this many.
+_CONSERVATIVE_STEPS = 10_000
 _INDEPENDENT_COPIES, _STEPS_PER_ROUND = 16, 64
 
 
@@ -54,6 +60,20 @@ class SamplingOptions(Options):
         return copies * self.rollout_fragment_length
 
 
+class DataOptions(ReadingOptions):
+    """Which logs to learn from. Online, the updates on them alone are steps before step 0."""
+
+    data: str | None = None
+    online: bool = True
+    data_updates: PositiveInt = DATA_UPDATES
+    conservatism: NonNegativeFloat = 0.1
+
+    def conservatism_at(self, step: int) -> float:
+        """Return the weight of the conservative term."""
+        share = interpolate([(0, 1), (_CONSERVATIVE_STEPS, 0)], step) if self.online else 1
+        return self.conservatism * share if self.data else 0
+
+
 class PolicyOptions(TrainerOptions):
     """How a policy learns and explores. Each module may have its own."""
 
@@ -73,7 +93,7 @@ class PolicyOptions(TrainerOptions):
     shared_exploration: float = Field(0.5, ge=0, le=1)
 
 
-class AlgorithmOptions(RunOptions, SamplingOptions, PolicyOptions):
+class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
     """What `NodeQConfig.training` sets. `docs/reference.md` explains each."""
 
     def horizon(self, task: Description) -> Horizon:
@@ -95,11 +115,13 @@ class AlgorithmOptions(RunOptions, SamplingOptions, PolicyOptions):
         """Return the rate after `step` environment steps. A plain number is the initial rate."""
         if isinstance(self.lr, list):
             return interpolate(self.lr, step)
-        return self.lr * interpolate([(0, 1), (self.total_steps, self.final_lr_fraction)], step)
+        start, end = (-self.data_updates, 0) if step < 0 else (0, self.total_steps)
+        return self.lr * interpolate([(start, 1), (end, self.final_lr_fraction)], step)
 
     def schedules(self) -> dict[str, Schedule]:
         """Return `epsilon` and `parameter_noise` by step, as given or by default."""
-        defaults = {"epsilon": _EPSILON, "parameter_noise": _PARAMETER_NOISE}
+        epsilon = _EPSILON_AFTER_LOGS if self.data else _EPSILON
+        defaults = {"epsilon": epsilon, "parameter_noise": _PARAMETER_NOISE}
         return {
             name: [(share * self.total_steps, value) for share, value in default]
             if (given := getattr(self, name)) is None
@@ -110,7 +132,7 @@ class AlgorithmOptions(RunOptions, SamplingOptions, PolicyOptions):
     def exploration(self, step: int, has_future: bool) -> Exploration:
         """Return how much to explore after `step` steps. Repeats need a future to act on."""
         epsilon, noise = (interpolate(each, step) for each in self.schedules().values())
-        epsilon = 1.0 if step < self.num_steps_sampled_before_learning_starts else epsilon
+        epsilon = 1.0 if step < self._random_steps else epsilon
         repeat = self.max_exploration_repeat if has_future else 1
         return Exploration(epsilon, noise, self.shared_exploration, repeat)
 
@@ -123,11 +145,16 @@ class AlgorithmOptions(RunOptions, SamplingOptions, PolicyOptions):
     @property
     def update_ratio(self) -> float:
         """The gradient steps for each environment step."""
-        return self.updates_per_step or min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 20), 1 / 4)
+        usual = min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 20), 1 / 4) if self.online else 1
+        return self.updates_per_step or usual
+
+    @property
+    def _random_steps(self) -> int:
+        return 0 if self.data else self.num_steps_sampled_before_learning_starts
 
     def updates_due(self, step: int) -> int:
         """Return how many gradient steps in all should have followed `step` environment steps."""
-        return int(max(0, step - self.num_steps_sampled_before_learning_starts) * self.update_ratio)
+        return min(0, step) + int(max(0, step - self._random_steps) * self.update_ratio)
 
 
 def interpolate(schedule: Schedule, at: float) -> float:

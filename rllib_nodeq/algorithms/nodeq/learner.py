@@ -53,7 +53,8 @@ class NodeQLearner(BaseLearner):
         trainer = QTrainer(module.network, module.target, options, loss, self.replicas)
         self.optimizers[module_id] = trainer.optimizer
         horizon = options.horizon(self.config.description)
-        self.learning[module_id] = QLearning(trainer, options, horizon, len(self.module))
+        logged = self.config.logged_decisions
+        self.learning[module_id] = QLearning(trainer, options, horizon, len(self.module), logged)
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: dict[str, Tensor], fwd_out: dict[str, Any]
@@ -89,7 +90,7 @@ class NodeQLearner(BaseLearner):
             if self.should_module_be_updated(module_id):
                 for each in steps.get(module_id, ()):
                     learning.experience.add(each)
-                entropy: Any = [self._seed, step, self.rank, index]
+                entropy: Any = [self._seed, step % 2**63, self.rank, index]
                 learning.train(
                     since, step, np.random.SeedSequence(entropy).generate_state(1).item()
                 )

@@ -24,7 +24,9 @@ _CALIBRATION_GROWTH = 1.03
 _DEFAULT_MEMORY_SHARE, _MAX_MEMORY_SHARE = 0.3, 0.5
 
 
-def replay_capacity(network: NodeQNetwork, options: AlgorithmOptions, memory: float) -> int:
+def replay_capacity(
+    network: NodeQNetwork, options: AlgorithmOptions, memory: float, logged: int = 0
+) -> int:
     """Return the decisions to keep in `memory` bytes: as asked, or a default that fits."""
     extra = 4 * network.memory.state_size if network.memory else 0
     if network.team and network.roster:
@@ -32,7 +34,7 @@ def replay_capacity(network: NodeQNetwork, options: AlgorithmOptions, memory: fl
     size, requested = bytes_per_decision(network.codec, extra), options.replay_capacity
     if requested is None:
         # Old decisions carry the n-step returns, and the partners, of an old policy.
-        recent = min(max(options.total_steps // 4, 30_000), 1_000_000)
+        recent = min(max(options.total_steps // 4, 30_000), 1_000_000) + logged
         return max(1, min(recent, int(memory * _DEFAULT_MEMORY_SHARE / size)))
     if requested > (most := int(memory * _MAX_MEMORY_SHARE / size)):
         raise NodeQError(
@@ -51,6 +53,7 @@ class QLearning:
         options: The policy's settings.
         horizon: What they and the task say about time.
         policies: How many share this learner's memory.
+        logged: How many decisions the logs hold.
 
     Attributes:
         updates: How many gradient steps have been taken.
@@ -58,13 +61,18 @@ class QLearning:
     """
 
     def __init__(
-        self, trainer: QTrainer, options: AlgorithmOptions, horizon: Horizon, policies: int
+        self,
+        trainer: QTrainer,
+        options: AlgorithmOptions,
+        horizon: Horizon,
+        policies: int,
+        logged: int = 0,
     ) -> None:
         self.trainer, self.options = trainer, options
         network, device = trainer.online, trainer.optimizer.weights.device
         is_gpu, self._replicas = device.type == "cuda", max(1, options.num_learners)
         memory = torch.cuda.mem_get_info(device)[1] if is_gpu else private.memory_limit()
-        capacity = replay_capacity(network, options, memory / policies)
+        capacity = replay_capacity(network, options, memory / policies, logged)
         team_size = len(network.roster.members) if network.team and network.roster else 0
         if team_size and options.action_gap:
             raise NodeQError("A team's Q has no action gap. Leave action_gap at its default.")
@@ -79,7 +87,7 @@ class QLearning:
     def forget_calibration(self) -> None:
         """Calibrate before the next update, as the data or the weights have been replaced."""
         self._calibration: Calibration | None = None
-        self._calibration_due = 0.0
+        self._calibration_due = -math.inf
 
     def train(self, since: int, step: int, seed: int) -> None:
         """Take the gradient steps that fell due between two counts of environment steps."""
@@ -89,13 +97,15 @@ class QLearning:
         self._generator.manual_seed(seed)
         if step >= self._calibration_due:
             self._calibrate()
-            self._calibration_due = step * _CALIBRATION_GROWTH
+            self._calibration_due = step + abs(step) * (_CALIBRATION_GROWTH - 1)
         assert self._calibration is not None
         self.used["learning_rate"] = rate = self.options.learning_rate(step)
         self.trainer.optimizer.lr.fill_(rate)
+        self.trainer.conservatism.fill_(weight := self.options.conservatism_at(step))
+        terms = self._terms._replace(conservative=weight > 0)
         replay, returns = self.experience.replay, self._calibration.returns
         for done in range(0, due, GROUP):
-            self._latest = self.graph(min(GROUP, due - done), self._terms, returns, replay.version)
+            self._latest = self.graph(min(GROUP, due - done), terms, returns, replay.version)
         self.updates += due
 
     def _group(self, count: int, terms: Terms, returns: Returns, _: int) -> dict[str, Tensor]:

@@ -82,8 +82,17 @@ class Curves(nn.Module):
             Handover(features, leg, options.width, *head) for leg in range(1, legs)
         )
 
-    def forward(self, features: Tensor, choice: Tensor, parameters: Tensor) -> Solution:
-        """Return [B] Q of [B, P] choices with [B, P, D] parameters; unused ones must be zero."""
+    def forward(
+        self,
+        features: Tensor,
+        choice: Tensor,
+        parameters: Tensor,
+        leads: list[Tensor] | None = None,
+    ) -> Solution:
+        """Return [B] Q of [B, P] choices with [B, P, D] parameters; unused ones must be zero.
+
+        Each anchored leg adds to `leads` how far its [N, points] curve lies above its parameter.
+        """
         choice, parameters = choice.flatten(), parameters.flatten(0, 1)
         code = self.head.chosen(features, choice)
         q, error = code[:, -1], None
@@ -93,10 +102,39 @@ class Curves(nn.Module):
             value, leg_error = field.q_at(code, parameters[:, leg], self.solver)
             if leg or self._anchors_first:
                 curve = field.curve(code, self.training_resolution, self.solver)
-                value = q + value - self._allowed(curve, leg, choice).max(dim=1).values
+                curve = self._allowed(curve, leg, choice)
+                if leads is not None:
+                    leads.append(curve - value[:, None])
+                value = q + value - curve.max(dim=1).values
             q = value
             error = leg_error if error is None else error + leg_error
         return Solution(sum_of_terms(q, self.parts), error)
+
+    def first_leads(
+        self, features: Tensor, legal: Tensor | None, choice: Tensor, parameters: Tensor
+    ) -> Tensor:
+        """Return how far [N, M] ways to begin an action lie above the given one: -inf if illegal.
+
+        They are the choices, with each grid point of the first leg unless that is anchored.
+        """
+        choice = choice.flatten()
+        rows = torch.arange(len(choice), device=choice.device)
+        if self._anchors_first:
+            values = self.head.levels(features)[:, :, None]
+            taken = values[rows, choice, 0]
+        else:
+            codes, field, points = (
+                self.head.every(features),
+                self.fields[0],
+                self.training_resolution,
+            )
+            curves = field.curve(codes.flatten(0, 1), points, self.solver)
+            values = self._allowed(curves.view(len(features), -1, points), 0, None)
+            values = values.view(*codes.shape[:2], points)
+            taken = field.q_at(codes[rows, choice], parameters[..., 0].flatten(), self.solver).q
+        if (legal := self._legal(legal, len(values))) is not None:
+            values = values.masked_fill(~legal[:, :, None], -torch.inf)
+        return values.flatten(1) - taken[:, None]
 
     @torch.no_grad()
     def best(
@@ -160,12 +198,15 @@ class Curves(nn.Module):
         self, values: Tensor, legal: Tensor | None, perturbation: Perturbation | None
     ) -> Tensor:
         """[N, K] values -> [N] choices."""
-        if legal is not None:
-            legal = legal.flatten(0, 1)
-        elif self.exists is not None:
-            legal = self.exists.repeat(len(values) // self.parts, 1)
+        legal = self._legal(legal, len(values))
         best = (values if legal is None else values.masked_fill(~legal, -torch.inf)).argmax(dim=1)
         return best if perturbation is None else perturbation.choice(best, legal, values.shape[1])
+
+    def _legal(self, legal: Tensor | None, rows: int) -> Tensor | None:
+        """[B, P, K] flags, if any -> [N, K] flags, unless every choice is allowed."""
+        if legal is not None:
+            return legal.flatten(0, 1)
+        return None if self.exists is None else self.exists.repeat(rows // self.parts, 1)
 
     def _row(self, choice: Tensor) -> Tensor:
         """[N] choices -> their rows in the tables of all the parts' choices."""

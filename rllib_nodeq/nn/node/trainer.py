@@ -7,12 +7,14 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from rllib_nodeq.nn.node.conservative import penalized
 from rllib_nodeq.nn.node.fields import Solution
 from rllib_nodeq.nn.node.network import NodeQNetwork
 from rllib_nodeq.nn.node.td import Transitions, bent_target, next_value, regret, td_loss
 from rllib_nodeq.nn.normalization import worth
 from rllib_nodeq.nn.optimizer import FlatAdam, flatten_parameters
 from rllib_nodeq.options import Options
+from rllib_nodeq.spaces import LEGAL
 
 #: Targets for this many minibatches are computed together: they barely move in between.
 GROUP = 4
@@ -37,6 +39,7 @@ class Terms(NamedTuple):
     bootstraps: bool = True
     widens_gaps: bool = False
     bent: bool = False
+    conservative: bool = False
 
 
 class QTrainer:
@@ -48,6 +51,9 @@ class QTrainer:
         options: Hyperparameters.
         loss: By default, `td_loss`.
         replicas: How many processes train data-parallel.
+
+    Attributes:
+        conservatism: The weight of the conservative term. A CUDA graph sees it change.
     """
 
     def __init__(
@@ -60,6 +66,7 @@ class QTrainer:
     ) -> None:
         self.online, self.target, self.options = online.eval(), target.eval(), options
         self.optimizer = FlatAdam(online.parameters(), options.grad_clip, replicas)
+        self.conservatism = torch.zeros_like(self.optimizer.lr)
         pairs = zip(online.parameters(), target.parameters(), strict=True)
         self._target_weights = flatten_parameters(
             [slow for fast, slow in pairs if fast.requires_grad]
@@ -90,10 +97,17 @@ class QTrainer:
         self._set_training(True)
         for values in minibatches:
             minibatch = dict(zip(columns, values, strict=True))
-            prediction = self._predict(minibatch, minibatch["choice"], minibatch["parameters"])
+            action = minibatch["choice"], minibatch["parameters"]
+            if terms.conservative:
+                features, legal = self.online.features(minibatch), minibatch.get(LEGAL)
+                prediction, excess = penalized(self.online.curves, features, legal, *action)
+            else:
+                prediction = self._predict(minibatch, *action)
             if terms.bent:
                 minibatch["target"] = bent_target(prediction.q, minibatch["target"])
             loss = self._loss(minibatch, prediction)
+            if terms.conservative:
+                loss = loss + self.conservatism * excess.mean()
             norm = self.optimizer.step(loss)
         self._set_training(False)
         share = 1 - (1 - self.options.tau) ** len(minibatches)

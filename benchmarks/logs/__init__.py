@@ -1,0 +1,1 @@
+"""Learning from logs, and judging policies by them."""
