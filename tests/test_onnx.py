@@ -16,12 +16,14 @@ from hypothesis import strategies as st
 from torch import nn
 
 from rllib_nodeq import NodeQError, export_onnx
+from rllib_nodeq.nn import NetworkOptions, NodeQNetwork
 from rllib_nodeq.policies.decision_graph import Decision
 from rllib_nodeq.policies.q_policy import QPolicy, Task
+from rllib_nodeq.spaces.sharing import Roster
 from rllib_nodeq.spaces.tree import leaves
 from tests.algorithms.helpers import FIXTURES
 from tests.cli.commands import error_of, output_of
-from tests.nn.random_networks import random_network
+from tests.nn.random_networks import random_network, shake
 from tests.spaces.strategies import nested_action_spaces, observation_spaces
 from tests.tasks import box
 
@@ -170,8 +172,53 @@ def test_several_policies_share_a_file_or_have_one_each(tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "one.onnx")
     assert session.run(["choice"], {"observation": seen[1:]})[0].tolist() == choices.tolist()
     described = json.loads(session.get_modelmeta().custom_metadata_map["nodeq"])
-    assert described["agents"] == [[1, "pawn"], [2, "pawn"]]
+    assert described[""]["agents"] == {"2": 2}
     assert "agent must be" in error_of("export", tmp_path, "--onnx", "no.onnx", "--agent", "king")
+
+
+def test_memory_goes_out_and_comes_back_in(tmp_path):
+    network = scaled_network(THREE_WAYS, memory=True)
+    network.memory.time_gain.fill_(0.5)
+    policy, rng = policy_of(shake(network, 0.3)), np.random.default_rng(0)
+    export_onnx(policy, tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    players = [policy.start() for _ in range(3)]
+    state = np.zeros((3, session.get_inputs()[1].shape[1]), np.float32)
+    for _ in range(10):
+        seen, durations = rng.random((3, 3), np.float32), 4 * rng.random(3, np.float32)
+        inputs = {"observation": seen, "state": state, "duration": durations}
+        *outputs, state = session.run(None, inputs)
+        turns = zip(players, seen, durations, strict=True)
+        assert_same(network, outputs, [p.act(o, info={"duration": d}) for p, o, d in turns], 1e-5)
+
+
+def test_a_shared_network_plays_each_agent_in_its_own_spaces(tmp_path):
+    small, large = (box(-1, 1, 2), spaces.Discrete(2)), (box(-1, 1, 4), spaces.Discrete(5))
+    options = NetworkOptions.parse({"width": 16, "agent_ids": True, "memory": True})
+    torch.manual_seed(0)
+    network = shake(NodeQNetwork(*large, options, Roster([large, small, small])), 0.5)
+    network.needs_mask.fill_(1)
+    agents = ["ox", "ant", "bee"]
+    policy = QPolicy({"all": network}, dict.fromkeys(agents, "all"), Task(None, {}, 0.9))
+    export_onnx(policy, tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    rng, inputs, expected = np.random.default_rng(0), {}, []
+    for role, (observations, actions), numbers in [("ox", large, [0]), ("ant", small, [1, 2])]:
+        numbers, size = numbers * 20, session.get_outputs()[-1].shape[1]
+        seen = rng.uniform(-1, 1, (len(numbers), *observations.shape)).astype(np.float32)
+        masks = rng.random((len(numbers), actions.n)) < 0.8
+        masks[~masks.any(axis=1), 0] = True
+        given = {
+            "observation": seen,
+            "action_mask": masks,
+            "state": np.zeros((len(seen), size), "f4"),
+        }
+        inputs |= {f"{role}/{name}": values for name, values in given.items()}
+        turns = zip(seen, numbers, masks, strict=True)
+        expected.append([policy.start().act(o, agents[n], {"action_mask": m}) for o, n, m in turns])
+    choices = session.run(["ox/choice", "ant/choice"], inputs | {"ant/agent": np.array(numbers)})
+    assert [each.tolist() for each in choices] == expected
+    assert all(len(set(each)) > 1 for each in expected)
 
 
 class Moody(nn.Module):

@@ -38,15 +38,19 @@ def _measure(field: str) -> dict[str, str]:
         observation, _, *ended, _ = env.step(env.action_space.sample())
         observation = env.reset()[0] if any(ended) else observation
     rows = np.array(seen)
-    outputs = zip(*session.run(None, {"observation": rows}), policy.act_batch(seen), strict=True)
-    same = sum(
-        choice == wanted and parameters[0] == boxes[wanted][0]
-        for choice, parameters, (wanted, boxes) in outputs
+    outputs = zip(
+        seen, *session.run(None, {"observation": rows}), policy.act_batch(seen), strict=True
     )
+    losses = [
+        (policy.q_values(row, best, boxes[best]) - policy.q_values(row, choice, parameters)).item()
+        for row, choice, parameters, (best, boxes) in outputs
+        if (choice, parameters[0]) != (best, boxes[best][0])
+    ]
     inputs = {"observation": rows[:1]}
     return {
         "Field": field,
         "`policy.act`, µs": f"{seconds(lambda: policy.act(seen[0])) * 1e6:.0f}",
         "onnxruntime, µs": f"{seconds(lambda: session.run(None, inputs), 2000) * 1e6:.0f}",
-        "Identical actions": f"{same:,} of {_OBSERVATIONS:,}",
+        "Identical actions": f"{_OBSERVATIONS - len(losses):,} of {_OBSERVATIONS:,}",
+        "Largest difference in Q": f"{np.abs(losses).max(initial=0):.0e}",
     }

@@ -25,6 +25,9 @@ Out = Annotated[
     str | None, typer.Option(help="The folder or URI of results.  [default: a new one in runs/]")
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on with what is in --out.")]
+From = Annotated[
+    str | None, typer.Option("--from", metavar="RUN", help="Start from this policy's weights.")
+]
 EnvConfig = Annotated[
     str | None, typer.Option(metavar="JSON", help="The environment's keyword arguments.")
 ]

@@ -17,6 +17,7 @@ import rllib_nodeq
 from rllib_nodeq.cli import display
 from rllib_nodeq.cli.arguments import parse_env_config, parse_settings
 from rllib_nodeq.cli.imports import heavy_imports
+from rllib_nodeq.cli.inspection import load
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.experiments.run_folder import RunFolder
 from rllib_nodeq.storage import trust as trusting
@@ -65,6 +66,11 @@ def new_folder(task: str) -> Path:
     return path
 
 
+def starting_policy(location: str | None, resume: bool, trust: Collection[str] | None) -> Any:
+    """Return the policy that `--from` names. A resumed run has started already."""
+    return None if resume or location is None else load(location, None, trust)
+
+
 def configure(
     env: str | None,
     env_config: str | None,
@@ -72,6 +78,7 @@ def configure(
     resumed: Location | None,
     trust: Collection[str] = (),
     imitating: bool = False,
+    start: Any = None,
 ) -> Any:
     """Return the config: defaults, then the stored settings of a `resumed` run, then `settings`."""
     stored = RunFolder(resumed).read_config() if resumed else {"env_config": {}, "settings": {}}
@@ -88,10 +95,14 @@ def configure(
     with heavy_imports():
         config: Any = rllib_nodeq.ImitationConfig() if imitating else rllib_nodeq.NodeQConfig()
     config.environment(env, env_config=arguments)
+    if hasattr(start, "planner"):
+        settings.setdefault("model", start.options.model)
     if env and not imitating:
-        is_chosen = bool(resumed or settings.keys() & {"encoder", "data"})
+        is_chosen = bool(resumed or start or settings.keys() & {"encoder", "data"})
         config = _for_model(config, settings, is_chosen)
-    return config.set(**settings)
+    from rllib_nodeq.experiments.training import starting
+
+    return starting(config.set(**settings), start, trust)[0]
 
 
 def _for_model(config: Any, settings: dict[str, Any], is_chosen: bool) -> Any:
@@ -163,6 +174,7 @@ def train_with_progress(
     address: str | None,
     trust: Collection[str] = (),
     seeds: Collection[int] | None = None,
+    start: Any = None,
 ) -> Location:
     """Train `config` in `folder` or in a new one, showing a progress bar. Return the folder."""
     from rllib_nodeq.experiments.seeds import train_seeds
@@ -171,7 +183,7 @@ def train_with_progress(
     total = config.options.total_steps * len(set(seeds or [0]))
     with launched(config, address, resume, tunes=bool(seeds)), display.progress(total) as show:
         folder = folder or new_folder(str(config.env or Path(config.data).stem))
-        options: dict[str, Any] = {"resume": resume, "trust": trust}
+        options: dict[str, Any] = {"resume": resume, "start_from": start, "trust": trust}
         if seeds:
             train_seeds(config, folder, seeds, on_result=display.of_seeds(show, total), **options)
         else:

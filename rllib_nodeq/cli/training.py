@@ -17,6 +17,7 @@ def train(
     data: Annotated[Path | None, typer.Option(help="Logs to learn from first.")] = None,
     out: args.Out = None,
     resume: args.Resume = False,
+    start_from: args.From = None,
     model: args.Model = None,
     env_config: args.EnvConfig = None,
     settings: args.Settings = None,
@@ -41,8 +42,11 @@ def train(
     if several and "seed" in given:
         raise NodeQError("Give either --seed or --seeds.")
     folder = launch.named_folder(out, resume)
-    config = launch.configure(env, env_config, given, folder if resume else None, trust or ())
-    launch.train_with_progress(config, folder, resume, address, trust or (), several)
+    start = launch.starting_policy(start_from, resume, trust)
+    config = launch.configure(
+        env, env_config, given, folder if resume else None, trust or (), start=start
+    )
+    launch.train_with_progress(config, folder, resume, address, trust or (), several, start)
 
 
 def imitate(
@@ -51,6 +55,7 @@ def imitate(
     seed: args.Seed = None,
     out: args.Out = None,
     resume: args.Resume = False,
+    start_from: args.From = None,
     model: args.Model = None,
     demonstrations: Annotated[
         Path | None,
@@ -75,10 +80,11 @@ def imitate(
         num_learners=num_learners,
     )
     folder = launch.named_folder(out, resume)
+    start = launch.starting_policy(start_from, resume, trust)
     config = launch.configure(
-        env, env_config, given, folder if resume else None, trust or (), imitating=True
+        env, env_config, given, folder if resume else None, trust or (), imitating=True, start=start
     )
-    launch.train_with_progress(config, folder, resume, address, trust or ())
+    launch.train_with_progress(config, folder, resume, address, trust or (), start=start)
 
 
 def tune(

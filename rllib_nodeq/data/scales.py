@@ -31,7 +31,7 @@ class Moments:
     def add(self, rows: np.ndarray) -> None:
         """Take in rows."""
         old = self.state
-        if not old["count"]:
+        if not np.any(old["count"]):  # After a warm start, each entry has its own.
             old["origin"] = rows[0].copy()
         offsets, count = self.offsets(rows), old["count"] + len(rows)
         share, mean = len(rows) / count, offsets.mean(axis=0)
@@ -69,6 +69,9 @@ class ObservationScales:
             if not block.is_picture:
                 low, high = np.quantile(moments.offsets(sample[name]), [0.1, 0.9], axis=0)
                 widest = _MAX_STRETCH * (high - low) / _DECILES_OF_A_NORMAL
+                # The first steps of a warm start may cover less than its policy is used to.
+                least = moments.state.get("inherited", 0) / np.maximum(moments.state["count"], 1)
+                widest = np.where(widest > 0, np.maximum(widest, least), 0)
                 stretched = (widest > 0) & (widest < deviation)
                 mean = np.where(stretched, np.clip(mean, low, high), mean)
                 deviation = np.where(stretched, widest, deviation)

@@ -25,7 +25,7 @@ RETURN = "env_runners/episode_return_mean"
 GREEDY_RETURN, GREEDY_STEP = f"evaluation/{RETURN}", "evaluation/at_step"
 CUT_OFF = "evaluation/env_runners/episodes_cut_off"
 LOSS = "imitation_loss"
-BEST = "best"
+BEST, START = "best", "start"
 _CONFIG, PROGRESS, _CHECKPOINTS = "config.json", "progress.csv", "checkpoints"
 _TRIAL_CONFIG, TRIAL_RESULTS = "params.json", "result.json"
 
@@ -87,6 +87,7 @@ class RunFolder:
         if not self.checkpoints() and not self.read_progress():
             for path in (self._config, self._progress, *self.path.glob("events.out.*")):
                 path.unlink(missing_ok=True)
+            shutil.rmtree(self.path / START, ignore_errors=True)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[Self]:

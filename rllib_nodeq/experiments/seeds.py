@@ -11,10 +11,11 @@ import pyarrow.fs
 from ray import tune
 
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.experiments.run_folder import STEPS, RunFolder
-from rllib_nodeq.experiments.training import claim, describe, opened
+from rllib_nodeq.experiments.run_folder import START, STEPS, RunFolder
+from rllib_nodeq.experiments.training import claim, describe, opened, starting, stored_start
 from rllib_nodeq.experiments.tuning import fit, reason
 from rllib_nodeq.options import plain
+from rllib_nodeq.policies.interface import Policy
 from rllib_nodeq.storage.locations import Location, is_uri, within
 
 _SCRATCH = ".tune"
@@ -26,6 +27,7 @@ def train_seeds(
     seeds: Iterable[int],
     *,
     resume: bool = False,
+    start_from: Policy | Location | None = None,
     on_result: Callable[[int, Mapping[str, Any]], None] | None = None,
     trust: Collection[str] = (),
     callbacks: Sequence[tune.Callback] = (),
@@ -33,7 +35,7 @@ def train_seeds(
     """Do what `train` does for each seed, in `folder/seed_N`, as many at once as Ray has room for.
 
     Args:
-        config, trust: As for `train`.
+        config, start_from, trust: As for `train`.
         folder: One that every node can write to.
         seeds: Those to train.
         resume: Go on with the seeds that have begun, and begin the others.
@@ -45,6 +47,7 @@ def train_seeds(
     """
     if not (seeds := sorted(set(seeds))):
         raise NodeQError("Give at least one seed.")
+    config, start = starting(config, None if resume else start_from, trust)
     config.copy(copy_frozen=False).set(seed=seeds[0]).dry_run(resume)
     with claim(folder, config, resume) as parent:
         stored = parent.read_config() if resume else {"seeds": []}
@@ -52,6 +55,8 @@ def train_seeds(
             raise NodeQError(f"{parent} is not a folder of seeds. Resume it as it was started.")
         described = json.loads(json.dumps(describe(config), default=plain))
         parent.write_config(described | {"seeds": sorted({*stored["seeds"], *seeds})})
+        if start:
+            start.save(parent.path / START)
         parent.publish()
         storage = str(folder if is_uri(folder) else parent.path)
         shared = {"recipe": config, "folder": storage, "trust": trust, "origin": Path.cwd()}
@@ -105,11 +110,15 @@ class _Seed(tune.Trainable):
         with contextlib.suppress(OSError):  # Another node may have no such folder.
             os.chdir(origin)  # Relative paths in the settings mean what they do in one run.
         recipe = recipe.copy(copy_frozen=False).set(seed=config["seed"])
-        self._rows = self._train(recipe, within(folder, _name(config["seed"])), trust)
+        self._rows = self._train(recipe, folder, trust)
 
     @staticmethod
     def _train(config: Any, folder: Location, trust: Collection[str]) -> Any:
-        with opened(config, folder, bool(RunFolder(folder).entries()), trust) as (algo, iterations):
+        own, start = within(folder, _name(config.seed)), stored_start(RunFolder(folder), trust)
+        with opened(config, own, bool(RunFolder(own).entries()), start, trust) as (
+            algo,
+            iterations,
+        ):
             last = {STEPS: algo.steps}
             for last in iterations():
                 if algo.steps < config.options.total_steps:

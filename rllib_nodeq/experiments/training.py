@@ -10,12 +10,22 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
+from rllib_nodeq.algorithms import warm_start
 from rllib_nodeq.errors import DamagedFileError, NodeQError
 from rllib_nodeq.experiments.journal import Journal
-from rllib_nodeq.experiments.run_folder import BEST, CUT_OFF, GREEDY_RETURN, GREEDY_STEP, RunFolder
+from rllib_nodeq.experiments.run_folder import (
+    BEST,
+    CUT_OFF,
+    GREEDY_RETURN,
+    GREEDY_STEP,
+    START,
+    RunFolder,
+)
 from rllib_nodeq.experiments.signals import stop_requests
 from rllib_nodeq.options import is_plain, plain
-from rllib_nodeq.storage.locations import Location
+from rllib_nodeq.policies.interface import Policy
+from rllib_nodeq.policies.loading import load_policy
+from rllib_nodeq.storage.locations import Location, within
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +38,7 @@ def train(
     folder: Location,
     *,
     resume: bool = False,
+    start_from: Policy | Location | None = None,
     on_result: Callable[[Mapping[str, Any]], None] | None = None,
     trust: Collection[str] = (),
 ) -> None:
@@ -39,14 +50,16 @@ def train(
         config: A `NodeQConfig`, an `ImitationConfig` or a `ReinforcementConfig`.
         folder: A new or empty folder, unless `resume`. It may be a URI, such as `s3://bucket/run`.
         resume: Go on from the last whole checkpoint there.
+        start_from: A policy, or where one is, whose weights a new run starts with.
         on_result: Called with each iteration's metrics, by their names in `progress.csv`.
         trust: Names of classes that a checkpoint made elsewhere may run.
 
     Raises:
         KeyboardInterrupt: After saving, if Ctrl-C or SIGTERM ended the run early.
     """
+    config, start = starting(config, None if resume else start_from, trust)
     with (
-        opened(config, folder, resume, trust) as (algo, iterations),
+        opened(config, folder, resume, start, trust) as (algo, iterations),
         stop_requests(algo.interrupt) as stop,
     ):
         for row in iterations(stop.is_set):
@@ -56,9 +69,24 @@ def train(
         raise KeyboardInterrupt(f"Stopped and saved at step {algo.steps:,}.")
 
 
+def starting(
+    config: Any, start_from: Policy | Location | None, trust: Collection[str]
+) -> tuple[Any, Policy | None]:
+    """Return the config of a run that starts from a policy, if any, and that policy."""
+    if start_from is None:
+        return config, None
+    policy = start_from if isinstance(start_from, Policy) else load_policy(start_from, trust=trust)
+    return warm_start.adapted(config, policy), policy
+
+
+def stored_start(run: RunFolder, trust: Collection[str]) -> Policy | None:
+    """Return the policy that `run` has started from, if any."""
+    return load_policy(within(run.location, START), trust=trust) if START in run.entries() else None
+
+
 @contextlib.contextmanager
 def opened(
-    config: Any, folder: Location, resume: bool, trust: Collection[str]
+    config: Any, folder: Location, resume: bool, start: Policy | None, trust: Collection[str]
 ) -> Iterator[tuple[Any, Callable[..., Iterator[dict[str, Any]]]]]:
     """Yield a run's algorithm, and a generator of its iterations' metrics, which saves as it ends.
 
@@ -71,6 +99,10 @@ def opened(
         algo = config.build_algo()
         stack.callback(algo.stop)
         _restore(algo, run, trust)
+        if not algo.steps and (start := start or stored_start(run, trust)):
+            for note in warm_start.start_from(algo, start):
+                logger.warning("%s", note)
+            start.save(run.path / START)  # For a run that is killed before its first checkpoint.
         saver = _Saver(algo, run, config)
         stack.enter_context(saver.rescuing())
         run.write_config(describe(config, algo.used_settings()))

@@ -1,10 +1,11 @@
 """A whole decision as one module, from an environment's observation to its action.
 
 The codecs work on one NumPy observation at a time. These modules apply the same tables to batches
-of tensors, around the network's own `select`, so that all of a decision can be traced.
+of tensors, around the network's own selection, so that all of a decision can be traced.
 """
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,8 +15,10 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rllib_nodeq.nn import NodeQNetwork
+from rllib_nodeq.nn.node import memory
 from rllib_nodeq.spaces import LEGAL, ActionCodec
 from rllib_nodeq.spaces.masks import MASK_KEY
+from rllib_nodeq.spaces.sharing import AGENT
 from rllib_nodeq.spaces.tree import Leaf
 
 
@@ -25,53 +28,101 @@ class Decision(nn.Module):
     Args:
         network: What decides.
         mask_size: The length of `info["action_mask"]`, which is then an input.
+        agents: The numbers of those to decide for, who have the same spaces. If there are several
+            and the network tells them apart, the number is an input.
 
     Attributes:
         inputs: An example of one row of each, by name.
     """
 
-    def __init__(self, network: NodeQNetwork, mask_size: int | None = None) -> None:
+    def __init__(
+        self, network: NodeQNetwork, mask_size: int | None = None, agents: Sequence[int] = (0,)
+    ) -> None:
         super().__init__()
-        self.network, codec = network, network.codec
-        self._fields, self._blocks = codec.observations.fields, codec.observations.blocks
-        leaves = [field.leaf for field in self._fields]
+        self.network, self._agent = network, agents[0]
+        codec, wide = network.codec.of(self._agent), network.codec.observations
+        leaves = [field.leaf for field in codec.observations.fields]
         self.inputs = {
             name: np.zeros(leaf.space.shape or (), leaf.space.dtype)
             for name, leaf in zip(_names("observation", leaves), leaves, strict=True)
         }
-        self._dtypes = {name: _torch_type(each.dtype) for name, each in self._blocks.items()}
+        self._fields = [
+            (each.block, math.prod(each.shape), _torch_type(wide.blocks[each.block].dtype))
+            for each in wide.fields
+        ]
         self.encodings = nn.ModuleList(_encoding(leaf.space) for leaf in leaves)
 
-        # Each mask is a list of inputs, to be joined.
-        self._masks = [codec.masks.places(leaves)]
+        masks = [codec.masks.places(leaves)]  # Each is a list of inputs, to be joined.
         if mask_size is None and network.needs_mask and not codec.masks.in_observation:
             selectors = (slot for part in codec.actions.parts for slot in part.selectors)
             mask_size = sum(slot.levels for slot in selectors)
         if mask_size:
-            self._masks.append([len(self.inputs)])
+            masks.append([len(self.inputs)])
             self.inputs[MASK_KEY] = np.ones(mask_size, bool)
-        self._masks = [mask for mask in self._masks if mask]
+        self._masks = [mask for mask in masks if mask]
         sizes = [each.size for each in self.inputs.values()]
         self.legals = nn.ModuleList(
-            _Legal(codec.masks.table(sum(sizes[at] for at in mask)), codec.actions.exists)
+            _Legal(codec.masks.table(sum(sizes[at] for at in mask)), network.codec.actions.exists)
             for mask in self._masks
         )
 
         is_one_choice = len(codec.actions.parts) == 1 and len(codec.actions.parts[0].selectors) < 2
         self.decoding = (_ChoiceAndParameters if is_one_choice else _WholeAction)(codec.actions)
-        self.outputs = self.decoding.names
+        self.outputs, self._own_shape = list(self.decoding.names), codec.actions.shape
+
+        if network.identity is not None and len(agents) > 1:
+            self.inputs[AGENT] = np.array(self._agent)
+        if network.memory is not None:
+            parts, _, legs = network.codec.actions.shape
+            self._state_sizes = [network.memory.state_size, parts, parts * legs]
+            self.inputs["state"] = np.zeros(sum(self._state_sizes), np.float32)
+            self.outputs.append("next_state")
+            if network.memory.time_gain:
+                self.inputs["duration"] = np.zeros((), np.float32)
+
+        self._input_names = list(self.inputs)
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        """Return the best legal actions."""
-        pieces: dict[str, list[Tensor]] = {name: [] for name in self._blocks}
-        for field, encode, values in zip(self._fields, self.encodings, inputs, strict=False):
-            pieces[field.block].append(encode(_rows(values)).to(self._dtypes[field.block]))
+        """Return the best legal actions and, if there is memory, its next state."""
+        named = dict(zip(self._input_names, inputs, strict=True))
+        network, seen = self.network, self._observed(inputs)
+        if network.identity is not None:
+            seen[AGENT] = named.get(AGENT, torch.full((len(inputs[0]),), self._agent))
+        if network.memory is not None:
+            seen |= self._remembered(named["state"], named.get("duration"))
+        features, state = network.recall(seen)
+        choice, parameters, _ = network.curves.best(features, network.legal(seen))
+        parts, _, legs = self._own_shape
+        outputs = self.decoding(choice[:, :parts], parameters[:, :parts, :legs])
+        if state is None:
+            return outputs
+        # Choices count from 1 here, so that a state of zeros begins an episode.
+        taken = [choice.float() + 1, parameters.flatten(1)]
+        return [*outputs, torch.cat([state, *taken[: 1 + bool(parameters.shape[2])]], dim=1)]
+
+    def _observed(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        """Return the network's blocks, padded to those of its widest agent, and legal choices."""
+        pieces: dict[str, list[Tensor]] = {block: [] for block, _, _ in self._fields}
+        for at, (block, size, dtype) in enumerate(self._fields):
+            rows = self.encodings[at](_rows(inputs[at])).to(dtype)
+            if missing := size - rows.shape[1]:
+                rows = torch.cat([rows, rows.new_zeros(len(rows), missing)], dim=1)
+            pieces[block].append(rows)
         seen = {name: torch.cat(each, dim=1) for name, each in pieces.items()}
         for mask, read in zip(self._masks, self.legals, strict=True):
             legal = read(torch.cat([_rows(inputs[at]).bool() for at in mask], dim=1))
             seen[LEGAL] = seen[LEGAL] & legal if LEGAL in seen else legal
-        choice, parameters, _ = self.network.select(seen)
-        return self.decoding(choice, parameters)
+        return seen
+
+    def _remembered(self, state: Tensor, duration: Tensor | None) -> dict[str, Tensor]:
+        recurrent, choice, parameters = state.split(self._state_sizes, dim=1)
+        has_begun = (choice[:, 0] > 0).float()
+        return {
+            memory.STATE: recurrent,
+            memory.LAST_CHOICE: choice.long() - 1,
+            memory.LAST_PARAMETERS: parameters,
+            memory.ELAPSED: has_begun * (0 if duration is None else duration),
+        }
 
 
 class _Tables(nn.Module):
@@ -104,7 +155,11 @@ class _Legal(_Tables):
     exists: Tensor
 
     def __init__(self, table: np.ndarray, exists: np.ndarray) -> None:
-        super().__init__(needed=table, exists=exists)
+        # What a smaller agent lacks needs the last flag, which is always set: the network itself
+        # rules it out.
+        missing = [(0, wide - own) for wide, own in zip(exists.shape, table.shape, strict=False)]
+        needed = np.pad(table, [*missing, (0, 0)], constant_values=-1)
+        super().__init__(needed=needed, exists=exists)
 
     def forward(self, flags: Tensor) -> Tensor:
         """[B, M] flags -> [B, P, K] legal choices."""

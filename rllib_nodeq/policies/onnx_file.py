@@ -7,18 +7,21 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.nn import NodeQNetwork
 from rllib_nodeq.nn.node.fields import LinearField
 from rllib_nodeq.options import plain
 from rllib_nodeq.policies.decision_graph import Decision
 from rllib_nodeq.policies.interface import Policy
-from rllib_nodeq.policies.q_policy import QPolicy, blueprint
+from rllib_nodeq.policies.q_policy import QPolicy
+from rllib_nodeq.spaces import space_to_json
+from rllib_nodeq.spaces.sharing import Pair
 from rllib_nodeq.storage.files import atomically
 
 
@@ -45,27 +48,13 @@ def export_onnx(
         raise NodeQError(
             "Exporting needs the onnx extra: pip install 'rllib-nodeq[onnx]'."
         ) from None
-    chosen = list(policy.networks) if agent is None else [policy.policy_id(agent)]
-    networks = {name: policy.networks[name] for name in chosen}
-    for network in networks.values():
-        is_exact = all(isinstance(field, LinearField) for field in network.curves.fields)
-        if network.options.solver != "fused" and not is_exact:
-            raise NodeQError(
-                f"torchdiffeq's {network.options.solver} cannot be traced. Set solver=fused, and "
-                "raise solver_steps if you need more precision."
-            )
+    roles = _roles(policy, agent)
     graph = _Graph(
-        {
-            f"{name}/" if len(networks) > 1 else "": Decision(network, mask_size)
-            for name, network in networks.items()
-        }
+        {k: Decision(v.network, mask_size, list(v.agents) or [0]) for k, v in roles.items()}
     )
     program = _trace(graph)
-    described = {"networks": {name: blueprint(network) for name, network in networks.items()}}
-    agents = [pair for pair in policy.agents.items() if pair[1] in networks]
-    program.model.metadata_props["nodeq"] = json.dumps(
-        described | {"agents": agents}, default=plain
-    )
+    described = {prefix: role.described() for prefix, role in roles.items()}
+    program.model.metadata_props["nodeq"] = json.dumps(described, default=plain)
     with atomically(Path(file).absolute()) as scratch:
         scratch.write_bytes(program.model_proto.SerializeToString())
     ends = {"input": program.model.graph.inputs, "output": program.model.graph.outputs}
@@ -74,6 +63,43 @@ def export_onnx(
         for role, values in ends.items()
         for each in values
     ]
+
+
+class _Role(NamedTuple):
+    """Agents, by their numbers, that have one network and the same spaces."""
+
+    network: NodeQNetwork
+    spaces: Pair
+    agents: dict[int, Any]
+
+    def described(self) -> dict[str, Any]:
+        observations, actions = map(space_to_json, self.spaces)
+        return {"observation_space": observations, "action_space": actions, "agents": self.agents}
+
+
+def _roles(policy: QPolicy, only: Any) -> dict[str, _Role]:
+    """Return the roles to export, by the prefix of their inputs and outputs."""
+    roles: dict[str, _Role] = {}
+    for name in policy.networks if only is None else [policy.policy_id(only)]:
+        network, found = policy.networks[name], list[_Role]()
+        is_exact = all(isinstance(field, LinearField) for field in network.curves.fields)
+        if network.options.solver != "fused" and not is_exact:
+            raise NodeQError(
+                f"torchdiffeq's {network.options.solver} cannot be traced. Set solver=fused, and "
+                "raise solver_steps if you need more precision."
+            )
+        widest = network.observation_space, network.action_space
+        if only is not None:
+            policy.seat(only)  # This refuses a policy's id where the network needs an agent.
+        for number, (agent, own) in enumerate(policy.agents.items()):
+            if own == name and (only == agent or only not in policy.agents):
+                pair = (network.roster and network.roster.members[number]) or widest
+                if pair not in [each.spaces for each in found]:
+                    found.append(_Role(network, pair, {}))
+                next(each for each in found if each.spaces == pair).agents[number] = agent
+        for role in found or [_Role(network, widest, {})]:
+            roles[f"{next(iter(role.agents.values())) if len(found) > 1 else name}/"] = role
+    return roles if len(roles) > 1 else {"": next(iter(roles.values()))}
 
 
 class _Graph(nn.Module):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from ray import tune
@@ -6,6 +8,7 @@ from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 from rllib_nodeq import Imitation, ImitationConfig, NodeQ, NodeQError, load_policy
 from rllib_nodeq.experiments.run_folder import RETURN
 from tests.algorithms.helpers import flat, quick
+from tests.cli.commands import output_of
 
 pytestmark = pytest.mark.usefixtures("ray_runtime")
 
@@ -113,3 +116,7 @@ def test_a_trials_checkpoint_opens_as_an_algorithm_and_as_a_policy(tmp_path, tra
     assert algo.steps == config.total_steps
     assert type(load_policy(result.path)) is type(algo.greedy_policy())
     algo.stop()
+    assert "return_mean" in output_of("evaluate", result.path, "--episodes", 2)
+    assert "learning_curve.png" in output_of("plot", result.path)
+    compared = output_of("compare", tmp_path, "--json", "--out", tmp_path / "curves.png")
+    assert [row["name"] for row in json.loads(compared)["rows"]] == [result.path]

@@ -25,8 +25,9 @@ def test_seeds_are_numbers_and_ranges():
 
 @pytest.mark.usefixtures("lasting_ray")
 def test_each_seed_is_the_run_that_it_would_be_alone(tmp_path):
-    train_seeds(quick(), tmp_path / "all", [1, 2])
-    train(quick(seed=2), tmp_path / "alone")
+    train(quick(), start := tmp_path / "first")
+    train_seeds(quick(), tmp_path / "all", [1, 2], start_from=start)
+    train(quick(seed=2), tmp_path / "alone", start_from=start)
     first, second, alone = (
         load_policy(tmp_path / name).q_values([5.0], 0, [0.5]).item()
         for name in ("all/seed_1", "all/seed_2", "alone")

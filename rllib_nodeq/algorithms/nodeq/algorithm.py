@@ -42,6 +42,8 @@ class NodeQ(BaseAlgorithm):
     """
 
     kind = "nodeq"
+    #: Set by a warm start, whose weights an encoder's `initialize` must not replace.
+    has_starting_weights = False
 
     @classmethod
     def get_default_config(cls) -> NodeQConfig:
@@ -97,7 +99,7 @@ class NodeQ(BaseAlgorithm):
     def training_step(self) -> None:
         """Run one iteration's rounds, and log their metrics."""
         goal = self._iteration_end(self.steps)
-        if not self.steps:
+        if not self.steps and not self.has_starting_weights:
             modules = self.env_runner.module.items()
             if weights := {name: w for name, each in modules if (w := each.begin_run())}:
                 self.set_weights(weights)
