@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import ray
+import torch
 from ray._common.utils import get_system_memory
 from ray._private import parameter, ray_constants, services
 from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.rllib.algorithms import algorithm
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE
-from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from ray.rllib.core.learner.torch import torch_learner
 from ray.rllib.env import env_runner_group
 from ray.tune import registry
 
@@ -146,6 +147,10 @@ class _EnvRunnerGroup(env_runner_group.EnvRunnerGroup):
             self._worker_manager.clear()
 
 
+def _local_device(config: Any, gpus: float) -> torch.device:
+    return torch.device("cuda", config.local_gpu_idx) if gpus else torch.device("cpu")
+
+
 class Algorithm(algorithm.Algorithm):
     """RLlib's, except that it starts no Ray by itself and calls `finish_setup`."""
 
@@ -155,7 +160,12 @@ class Algorithm(algorithm.Algorithm):
 
     def setup(self, config: Any) -> None:
         """Build the env runners and the learners."""
-        with _replaced(algorithm, "EnvRunnerGroup", _EnvRunnerGroup):
+        # RLlib asks Ray for a local learner's GPU, which would start it.
+        find_device = torch_learner.get_device if ray.is_initialized() else _local_device
+        with (
+            _replaced(algorithm, "EnvRunnerGroup", _EnvRunnerGroup),
+            _replaced(torch_learner, "get_device", find_device),
+        ):
             super().setup(config)
 
     def finish_setup(self) -> None:
@@ -173,7 +183,7 @@ class Algorithm(algorithm.Algorithm):
             self._logdir = self._scratch.name
 
 
-class UnwrappedLearner(TorchLearner):
+class UnwrappedLearner(torch_learner.TorchLearner):
     """A learner whose own optimiser averages gradients, so that its modules need no DDP."""
 
     @property

@@ -4,7 +4,8 @@ import time
 import numpy as np
 import pytest
 
-from rllib_nodeq import NodeQ, evaluate, load_policy, train
+from rllib_nodeq import NodeQ, NodeQError, evaluate, load_policy, train
+from rllib_nodeq.algorithms.runtime import require_resources
 from rllib_nodeq.errors import EnvironmentFailure, LearnerFailure
 from rllib_nodeq.experiments.run_folder import RunFolder
 from tests.algorithms.helpers import flat, quick, trained, weights
@@ -99,3 +100,11 @@ def test_a_slow_runner_does_not_hold_up_the_others(build):
     )
     assert quick_one + slow_one == algo.steps == 3000
     assert quick_one > 2 * slow_one
+
+
+def test_a_worker_must_fit_on_one_node(monkeypatch):
+    monkeypatch.setattr("rllib_nodeq.algorithms.private.may_grow", lambda: False)
+    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 3}}] * 2)
+    require_resources([{"CPU": 2}] * 2)
+    with pytest.raises(NodeQError, match="hold 2 of them"):
+        require_resources([{"CPU": 2}] * 3)

@@ -5,9 +5,19 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 import nodeq_envs
-from rllib_nodeq import ImitationConfig, NodeQError, evaluate, load_policy, train
+from rllib_nodeq import (
+    ImitationConfig,
+    NodeQDQNLearner,
+    NodeQError,
+    NodeQModule,
+    evaluate,
+    load_policy,
+    train,
+)
 from tests.algorithms.helpers import quick, trained
 from tests.cli.commands import output_of
 
@@ -81,6 +91,20 @@ def test_the_robot_keeps_its_planner_and_needs_its_folder_only_at_the_start(tmp_
     [kept] = (part for name, part in network.named_modules() if name.endswith("view.planner"))
     torch.testing.assert_close(kept.state_dict(), taught, rtol=0, atol=0)
     assert evaluate(policy, 2, env_config={"size": 20})["episodes"] == 2
+
+
+def test_stock_dqn_gives_the_encoder_its_planner(tmp_path):
+    grid = ImitationConfig().environment(env_config={"size": 8, "corner_cutting": False})
+    train(grid.set(total_steps=16), tmp_path)
+    env = nodeq_envs.make(ROBOT, size=8)
+    encoder = {"encoder": "rllib_nodeq:VINEncoder", "encoder_config": {"planner": str(tmp_path)}}
+    config = DQNConfig().rl_module(rl_module_spec=RLModuleSpec(NodeQModule, model_config=encoder))
+    spaces = {"default_policy": (env.observation_space, env.action_space)}
+    learner = config.learners(learner_class=NodeQDQNLearner).build_learner(spaces=spaces)
+    module = learner.module["default_policy"]
+    for network in (module.network, module.target):
+        taught = load_policy(tmp_path).planner.state_dict()
+        torch.testing.assert_close(network.encoder.view.planner.state_dict(), taught)
 
 
 @pytest.mark.parametrize("encoder", ["VINEncoder", "CNNEncoder"])

@@ -7,6 +7,7 @@ from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 
 from rllib_nodeq import Imitation, ImitationConfig, NodeQ, NodeQError, load_policy
 from rllib_nodeq.experiments.run_folder import RETURN
+from rllib_nodeq.experiments.search import search
 from tests.algorithms.helpers import flat, quick
 from tests.cli.commands import output_of
 
@@ -120,3 +121,9 @@ def test_a_trials_checkpoint_opens_as_an_algorithm_and_as_a_policy(tmp_path, tra
     assert "learning_curve.png" in output_of("plot", result.path)
     compared = output_of("compare", tmp_path, "--json", "--out", tmp_path / "curves.png")
     assert [row["name"] for row in json.loads(compared)["rows"]] == [result.path]
+
+
+def test_a_search_ranks_by_greedy_score_where_no_episode_ends(tmp_path):
+    config = quick("tests.tasks:Chain", {"length": -1})
+    [trial] = search(config, tmp_path, trials=1)
+    assert (trial.score, trial.steps) == (5, 400)  # Five steps of 1: the budget of a point.
