@@ -160,7 +160,9 @@ class NodeQ(BaseAlgorithm):
 
     def _request(self, steps: int) -> Request:
         exploration = {
-            name: self._module_options[name].exploration(self.steps, used["has_future"])
+            name: self._module_options[name].exploration(
+                self.steps, self._actions[name], used["has_future"]
+            )
             for name, used in self._report.used.items()
         }
         seed = int(self._rng.integers(2**63))
@@ -170,6 +172,8 @@ class NodeQ(BaseAlgorithm):
         """Fetch the learners' weights. Remote runners get them with their next request."""
         self._report, *_ = self.call_learners([lambda learner: learner.report()])
         self.env_runner.module.set_state(self._report.weights)
+        modules = self.env_runner.module.items()
+        self._actions = {name: each.network.codec.actions for name, each in modules}
         overridden = self.config.algorithm_config_overrides_per_module
         self._module_options = {
             name: self.config.get_config_for_module(name).options
@@ -233,7 +237,7 @@ class NodeQ(BaseAlgorithm):
                     "num_envs_per_env_runner": options.copies(self._task),
                     "rollout_fragment_length": options.steps_per_round(self._task)
                     // options.copies(self._task),
-                    **own.schedules(),
+                    **own.schedules(module.network.codec.actions),
                 }
             )
         first, *others = by_module.values()

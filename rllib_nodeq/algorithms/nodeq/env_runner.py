@@ -179,9 +179,9 @@ class NodeQEnvRunner(EnvRunner):
             del self._actors[policy]
             self._rollout = None
             return None
-        network = self.module[policy].network.eval()
+        network = self.module[policy].network
         if policy not in self._actors or self._actors[policy].network is not network:
-            self._actors[policy] = ExploringActor(network)
+            self._actors[policy] = ExploringActor(network.eval())
         actor, exploration = self._actors[policy], self._request.exploration
         # A module may have been added since the request was made.
         actor.exploration, actor.rng = exploration.get(policy, Exploration(0, 0)), self._rng
@@ -222,7 +222,8 @@ class NodeQEnvRunner(EnvRunner):
                 raise NodeQError(
                     f"policy_mapping_fn gave {policy!r} for {agent}; that is no policy."
                 )
-            actor: Any = self._explorer(policy) if training else self._greedy[policy]
+            actor: Any = (self._actors if training else self._greedy).get(policy)
+            actor = actor or self._explorer(policy)
             seat, network = Seat(policy, actor, self._numbers[agent], copy), actor.network
             if training and network.options.team == "mixer" and network.roster.state_size:
                 seat.world = lambda: np.array(copies.env(copy).state()).ravel()

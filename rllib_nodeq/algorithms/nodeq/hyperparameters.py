@@ -14,6 +14,7 @@ from rllib_nodeq.nn.node.trainer import TrainerOptions
 from rllib_nodeq.options import Options
 from rllib_nodeq.rollouts.environments import Description
 from rllib_nodeq.rollouts.exploration import Exploration
+from rllib_nodeq.spaces import ActionCodec
 
 # A constant, or RLlib's usual [[step, value], ...], interpolated linearly.
 Schedule = float | list[tuple[float, float]]
@@ -22,6 +23,8 @@ Schedule = float | list[tuple[float, float]]
 _EPSILON = [(0.0, 0.7), (0.2, 0.25), (1.0, 0.05)]
 _EPSILON_AFTER_LOGS = [(0.0, 0.15), (1.0, 0.05)]
 _PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
+# Many controls with no choice among them act together, so that one at random spoils them all.
+_FOR_JOINTS = {"epsilon": [(0.0, 0.0)], "parameter_noise": [(0.0, 0.2), (1.0, 0.04)]}
 # A long run has data to spare, so by default it reuses each transition less.
 _DEFAULT_UPDATES = 15_000
 # In long episodes one decision changes the return by less than the network's errors.
@@ -118,10 +121,12 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
         start, end = (-self.data_updates, 0) if step < 0 else (0, self.total_steps)
         return self.lr * interpolate([(start, 1), (end, self.final_lr_fraction)], step)
 
-    def schedules(self) -> dict[str, Schedule]:
+    def schedules(self, actions: ActionCodec) -> dict[str, Schedule]:
         """Return `epsilon` and `parameter_noise` by step, as given or by default."""
         epsilon = _EPSILON_AFTER_LOGS if self.data else _EPSILON
         defaults = {"epsilon": epsilon, "parameter_noise": _PARAMETER_NOISE}
+        if actions.shape[0] > 1 == actions.shape[1]:
+            defaults = _FOR_JOINTS
         return {
             name: [(share * self.total_steps, value) for share, value in default]
             if (given := getattr(self, name)) is None
@@ -129,9 +134,9 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
             for name, default in defaults.items()
         }
 
-    def exploration(self, step: int, has_future: bool) -> Exploration:
+    def exploration(self, step: int, actions: ActionCodec, has_future: bool) -> Exploration:
         """Return how much to explore after `step` steps. Repeats need a future to act on."""
-        epsilon, noise = (interpolate(each, step) for each in self.schedules().values())
+        epsilon, noise = (interpolate(each, step) for each in self.schedules(actions).values())
         epsilon = 1.0 if step < self._random_steps else epsilon
         repeat = self.max_exploration_repeat if has_future else 1
         return Exploration(epsilon, noise, self.shared_exploration, repeat)

@@ -118,8 +118,9 @@ class QTrainer:
         return {name: values.detach() for name, values in statistics.items()}
 
     def _set_training(self, mode: bool) -> None:
-        # An encoder may have dropout, and cuDNN's LSTM has no gradient outside this mode.
-        self.online.encoder.train(mode)
+        # A user's encoder may have dropout, and cuDNN's LSTM has no gradient outside this mode.
+        if self.online.options.encoder is not None:
+            self.online.encoder.train(mode)
         if self.online.memory is not None:
             self.online.memory.train(mode)
 
