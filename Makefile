@@ -9,7 +9,7 @@ PYTHON ?= python$(VERSION) python3
 NO_PYTHON = Python $(VERSION) is needed, the newest that Ray has a build for. Get it from python.org \
   or with `uv python install $(VERSION)`, and put python$(VERSION) on PATH or pass PYTHON=/path/to/it
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install gpu-check
 
 # Trains on Platform, scores the policy and draws it, in a new folder under runs/.
 demo: $(INSTALLED)
@@ -19,6 +19,10 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Trains, saves, resumes and exports every kind of model on this machine's GPU.
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu checks remote
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -3,11 +3,14 @@
 Usage: python -m benchmarks.gpu [checks] [remote] [updates] [runs]
 """
 
+import atexit
+import functools
 import sys
 import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -60,6 +63,20 @@ def _imitation(task: str, model: str, **settings: Any) -> Any:
     return config.set(**{"model": model, "total_steps": 200, "maps": 50} | settings)
 
 
+@functools.cache
+def _logs() -> str:
+    """Return a table of random one-step episodes."""
+    _, path = tempfile.mkstemp(".csv")
+    atexit.register(Path(path).unlink)
+    seen, aim = np.random.default_rng(0).random((2, 2000))
+    rows = np.column_stack(
+        [np.arange(2000), seen, seen > 0.5, aim, -abs(seen - aim), np.ones(2000)]
+    )
+    header = "episode,observation_0,choice,parameter_0,reward,terminated"
+    np.savetxt(path, rows, "%g", ",", header=header, comments="")
+    return path
+
+
 def _cases() -> dict[str, Any]:
     planners = {
         "GridWorld": ("vin", "vin-paper", "vin-hierarchical", "cnn", "fcn"),
@@ -74,6 +91,7 @@ def _cases() -> dict[str, Any]:
         "A sum of parts": _nodeq("nodeq/EdgeOffloading-v0"),
         "Pictures": _nodeq(PICTURES),
         "A team": _nodeq("nodeq/PowerDispatch-v0", team="mixer"),
+        "Logged data": NodeQConfig().offline_data(input_=_logs()).set(seed=0, total_steps=400),
         "Memory": _nodeq("nodeq/CatchPoint-v0", memory=True),
         "The robot": _nodeq(
             "nodeq/ParametrizedNavigation-v0", encoder="rllib_nodeq:VINEncoder", total_steps=400
@@ -98,9 +116,10 @@ def _check(name: str, config: Any) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as folder:
             train(config.copy().set(**GPU, total_steps=total // 2), folder)
             train(config.copy().set(**GPU), folder, resume=True)
-            score = evaluate(load_policy(folder), 20)["return_mean"]
+            policy, outcome = load_policy(folder), "yes"
+            if config.env is not None:
+                outcome += f", with return {evaluate(policy, 20)['return_mean']:.2f}"
             train(config.copy().set(**on_cpu), folder, resume=True)
-        outcome = f"return {score:.2f}"
     except Exception:
         traceback.print_exc(-6)
         outcome, failures[:] = "FAILED", [name]

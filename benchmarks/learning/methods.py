@@ -64,6 +64,8 @@ def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
     config = task.config().set(seed=seed, evaluation_share=0)  # Every method is scored alike.
     if method == "nodeq-mlp":
         config.set(field="mlp")
+    elif method.startswith("team-"):
+        config.set(team=method.removeprefix("team-"))
     elif method.startswith("bins-"):
         # The same learner and recipe, with one output of its own for every discrete action.
         binning = {"task": config.env, "bins": int(method.removeprefix("bins-"))}

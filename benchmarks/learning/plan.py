@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 class Task(NamedTuple):
     """A tuned example, the methods that run on it, and how it is scored.
 
-    A method is `nodeq`, `nodeq-mlp`, `bins-N`, `ppo`, `ppo-quick` or `mp-dqn`.
+    A method is `nodeq`, `nodeq-mlp`, `team-NAME`, `bins-N`, `ppo`, `ppo-quick` or `mp-dqn`.
     Beside NodeQ's score stands the best `published` one, or else the `optimum`. A score is the
     `measure` divided by `rounds`.
     """
@@ -36,7 +36,7 @@ class Task(NamedTuple):
 
 
 _PEERS = ("bins-16", "ppo", "ppo-quick", "mp-dqn")
-_DELAY_METHODS = ("nodeq", "bins-17", "bins-1")
+_DELAY_METHODS = ("nodeq", "team-sum", "bins-17", "bins-1")
 
 # `docs/results.md` gives the sources of the published figures.
 _HARD_MOVE = {4: "0.942", 6: "0.939", 8: "0.906", 10: "0.82"}
@@ -80,6 +80,23 @@ TASKS = {
         measure="return_mean",
         rounds=10,
         optimum="0.827",
+    ),
+    "dispatch": Task(
+        "Power dispatch",
+        "power_dispatch",
+        ("nodeq", "team-independent", "team-mixer"),
+        measure="return_mean",
+        episodes=100,
+        curve_episodes=10,
+        optimum="1",
+    ),
+    "offloading": Task(
+        "Edge offloading, 10 devices",
+        "edge_offloading",
+        measure="return_mean",
+        episodes=50,
+        curve_episodes=4,
+        optimum="1",
     ),
     # One episode's return varies by far more than the differences of interest.
     "rendezvous": Task(

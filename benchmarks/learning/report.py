@@ -64,7 +64,7 @@ def _beside_bins(records: Records) -> Rows:
             binned = [
                 f"N = {name.removeprefix('bins-')}: {_scores(task, runs).mean():z.3f}"
                 for name, runs in methods.items()
-                if name != "nodeq"
+                if name.startswith("bins-")
             ]
             yield {
                 "Task": TASKS[task].title,
@@ -73,6 +73,18 @@ def _beside_bins(records: Records) -> Rows:
                 "Binned DQN, mean": "; ".join(binned),
                 "Optimum": TASKS[task].optimum,
             }
+
+
+def _teams(records: Records) -> Rows:
+    for task, methods in records.items():
+        for method, runs in methods.items():
+            if method.startswith("team-"):
+                yield {
+                    "Task": TASKS[task].title,
+                    "Steps": _steps(runs),
+                    "`team`": f"`{method[5:]}`",
+                    "Score": _spread(_scores(task, runs)),
+                }
 
 
 def _platform_marks(records: Records) -> Rows:
@@ -114,7 +126,7 @@ def _races(records: Records) -> Rows:
 
 def tables(records: Records) -> str:
     """Return all the tables, as Markdown."""
-    parts = (_beside_published, _beside_bins, _platform_marks, _races)
+    parts = (_beside_published, _beside_bins, _teams, _platform_marks, _races)
     return "\n\n".join(markdown(rows) for part in parts if (rows := list(part(records))))
 
 

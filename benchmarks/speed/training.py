@@ -10,7 +10,7 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from benchmarks.binning import binned
 from benchmarks.speed.bare_loop import BATCH, ENVS, STEPS_PER_UPDATE, bare_loop
 from benchmarks.tables import Rows
-from rllib_nodeq import NodeQConfig
+from rllib_nodeq import NodeQConfig, start_ray
 from rllib_nodeq.experiments.run_folder import STEPS
 
 PLATFORM = "nodeq/Platform-v0"
@@ -37,19 +37,21 @@ def stock_dqn() -> DQNConfig:
 
 
 def steps_per_second(trainers: dict[str, Callable[[], int]]) -> dict[str, float]:
-    """Take turns, so that all meet the same noise. Each trainer returns its total steps."""
+    """Take turns, in CPU time, so that all meet the same noise. Each trainer returns its total steps."""
     totals = {name: train() for name, train in trainers.items()}
     rates: dict[str, list[float]] = {name: [] for name in trainers}
     for _ in range(ROUNDS):
         for name, train in trainers.items():
-            started, before, totals[name] = time.perf_counter(), totals[name], train()
-            rates[name].append((totals[name] - before) / (time.perf_counter() - started))
+            started, before, totals[name] = time.process_time(), totals[name], train()
+            rates[name].append((totals[name] - before) / (time.process_time() - started))
     return {name: statistics.median(values) for name, values in rates.items()}
 
 
 def throughput() -> Rows:
+    start_ray()  # For stock DQN.
     config = NodeQConfig().environment(PLATFORM).set(seed=0, total_steps=20_000)
     algos = {f"NodeQ, `{f}`": config.copy().set(field=f).build_algo() for f in ("linear", "mlp")}
+    algos["NodeQ, `linear`, one copy"] = config.copy().set(num_envs_per_env_runner=1).build_algo()
     algos["Stock DQN, 16 bins"] = stock_dqn().build_algo()
     trainers = {name: lambda algo=algo: int(algo.train()[STEPS]) for name, algo in algos.items()}
     rates = steps_per_second(trainers | {"Bare loop, `linear`": bare_loop(PLATFORM)})
