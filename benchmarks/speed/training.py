@@ -37,7 +37,7 @@ def stock_dqn() -> DQNConfig:
 
 
 def steps_per_second(trainers: dict[str, Callable[[], int]]) -> dict[str, float]:
-    """Take turns, in CPU time, so that all meet the same noise. Each trainer returns its total steps."""
+    """Take turns, so that all meet the same noise. Each trainer returns its total steps."""
     totals = {name: train() for name, train in trainers.items()}
     rates: dict[str, list[float]] = {name: [] for name in trainers}
     for _ in range(ROUNDS):

@@ -160,9 +160,7 @@ class NodeQ(BaseAlgorithm):
 
     def _request(self, steps: int) -> Request:
         exploration = {
-            name: self._module_options[name].exploration(
-                self.steps, self._actions[name], used["has_future"]
-            )
+            name: self._module_options[name].exploration(self.steps, self._actions[name], used)
             for name, used in self._report.used.items()
         }
         seed = int(self._rng.integers(2**63))
@@ -237,7 +235,7 @@ class NodeQ(BaseAlgorithm):
                     "num_envs_per_env_runner": options.copies(self._task),
                     "rollout_fragment_length": options.steps_per_round(self._task)
                     // options.copies(self._task),
-                    **own.schedules(module.network.codec.actions),
+                    **own.schedules(self._actions[name], used["episode_length"]),
                 }
             )
         first, *others = by_module.values()

@@ -1,7 +1,8 @@
 """NodeQ's hyperparameters, and the schedules that they define."""
 
 import math
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -20,7 +21,12 @@ from rllib_nodeq.spaces import ActionCodec
 Schedule = float | list[tuple[float, float]]
 
 # Default schedules, as (share of `total_steps`, value).
-_EPSILON = [(0.0, 0.7), (0.2, 0.25), (1.0, 0.05)]
+# Brief episodes leave no room for repeats, which are much of what the larger shares pay for.
+_EPSILON_BY_LENGTH = {
+    0.0: [(1.0, 0.5), (4.0, 0.7)],
+    0.2: [(1.0, 0.1), (4.0, 0.25)],
+    1.0: [(1.0, 0.02), (4.0, 0.05)],
+}
 _EPSILON_AFTER_LOGS = [(0.0, 0.15), (1.0, 0.05)]
 _PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
 # Many controls with no choice among them act together, so that one at random spoils them all.
@@ -121,9 +127,10 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
         start, end = (-self.data_updates, 0) if step < 0 else (0, self.total_steps)
         return self.lr * interpolate([(start, 1), (end, self.final_lr_fraction)], step)
 
-    def schedules(self, actions: ActionCodec) -> dict[str, Schedule]:
+    def schedules(self, actions: ActionCodec, episode_length: float) -> dict[str, Schedule]:
         """Return `epsilon` and `parameter_noise` by step, as given or by default."""
-        epsilon = _EPSILON_AFTER_LOGS if self.data else _EPSILON
+        usual = [(at, interpolate(each, episode_length)) for at, each in _EPSILON_BY_LENGTH.items()]
+        epsilon = _EPSILON_AFTER_LOGS if self.data else usual
         defaults = {"epsilon": epsilon, "parameter_noise": _PARAMETER_NOISE}
         if actions.shape[0] > 1 == actions.shape[1]:
             defaults = _FOR_JOINTS
@@ -134,11 +141,12 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
             for name, default in defaults.items()
         }
 
-    def exploration(self, step: int, actions: ActionCodec, has_future: bool) -> Exploration:
-        """Return how much to explore after `step` steps. Repeats need a future to act on."""
-        epsilon, noise = (interpolate(each, step) for each in self.schedules(actions).values())
+    def exploration(self, step: int, actions: ActionCodec, found: Mapping[str, Any]) -> Exploration:
+        """Return how much to explore after `step` steps, given what the learner has `found`."""
+        schedules = self.schedules(actions, found["episode_length"])
+        epsilon, noise = (interpolate(each, step) for each in schedules.values())
         epsilon = 1.0 if step < self._random_steps else epsilon
-        repeat = self.max_exploration_repeat if has_future else 1
+        repeat = self.max_exploration_repeat if found["has_future"] else 1
         return Exploration(epsilon, noise, self.shared_exploration, repeat)
 
     def action_gap_for(self, episode_length: float) -> float:

@@ -57,7 +57,7 @@ class QLearning:
 
     Attributes:
         updates: How many gradient steps have been taken.
-        used: The values of the settings that may be automatic.
+        used: The values of automatic settings, and the facts that others follow from.
     """
 
     def __init__(
@@ -81,7 +81,11 @@ class QLearning:
         self._generator = torch.Generator(device)
         self.graph = Graphed(self._group, is_gpu and self._replicas == 1, self._generator)
         self.updates, self._latest = 0, dict[str, Tensor]()
-        self.used: dict[str, Any] = {"replay_capacity": capacity, "has_future": True}
+        self.used: dict[str, Any] = {
+            "replay_capacity": capacity,
+            "has_future": True,
+            "episode_length": 1.0,
+        }
         self.forget_calibration()
 
     def forget_calibration(self) -> None:
@@ -136,6 +140,7 @@ class QLearning:
         self.trainer.share_scales()
         self._terms = Terms(has_future, gap > 0, bool(known.scales["is_bent"]))
         self.used |= {"n_step": known.returns.n_step, "action_gap": gap, "has_future": has_future}
+        self.used["episode_length"] = known.episode_length
 
     def _agreed(self, decide: Callable[[], Calibration]) -> Calibration:
         """Return the first learner's decision, which all must follow."""
