@@ -36,6 +36,8 @@ _NEAR_PARAMETERS = 0.1
 # States are near within this many deviations, or if they are among the nearest few.
 _NEAR_STATES, _NEAREST_STATES = 0.25, 32
 _MATCHES, _RESAMPLES, _BLOCKS = 8, 5, 256
+# The steps in one lap of the chain, and how far it may outlast the longest logged episode.
+_LAP, _UNLIMITED = 1000, 10
 _UPDATES, _BATCH, _WIDTH, _RATE, _TAU = 1500, 256, 64, 3e-3, 0.05
 
 
@@ -92,7 +94,7 @@ def estimate(
         return report | {"note": f"An estimate needs {_LEAST_DECISIONS} decisions, and a start."}
 
     chain, plain = _match(steps, network), np.ones(len(steps["last"]))
-    horizon = _horizon(steps, policy.discounting.by_duration, max_steps)
+    horizon = _horizon(steps, logs.unlinked_decisions, policy.discounting.by_duration, max_steps)
     visits, _ = _visits(chain, plain, *horizon)
     report["coverage"] = coverage = float(np.average(chain.covered, weights=visits))
     if coverage < LEAST_COVERAGE:
@@ -178,22 +180,23 @@ def _states(seen: Steps, network: NodeQNetwork) -> Tensor:
     return states
 
 
-def _horizon(steps: Steps, by_duration: bool, max_steps: int | None) -> tuple[np.ndarray, float]:
+def _horizon(
+    steps: Steps, unlinked: int, by_duration: bool, max_steps: int | None
+) -> tuple[np.ndarray, float]:
     """Return what each row's arrival takes of an episode's length, and that length.
 
-    It is that of the longest logged episode, in time if the task counts time. If the longest
-    ended by itself, it shows no limit, and the chain may run ten times as long.
+    It is that of the longest logged episode, with its `unlinked` decisions, and in time if the
+    task counts time. If the longest ended by itself, it shows no limit.
     """
-    is_timed = by_duration and max_steps is None
-    costs = np.nan_to_num(steps["duration"]) if is_timed else np.ones(len(steps["last"]))
     ends = np.flatnonzero(steps["last"])
-    lengths = (
-        np.diff(costs.cumsum(dtype=np.float64)[ends], prepend=0)
-        if is_timed
-        else steps["time"][ends]
-    )
+    costs, lengths = np.ones(len(steps["last"])), steps["time"][ends] + unlinked
+    if max_steps is not None:
+        return costs, max_steps
+    if by_duration:
+        costs = np.nan_to_num(steps["duration"]).astype(np.float64)
+        lengths = np.diff(costs.cumsum()[ends], prepend=0) + unlinked * costs.mean()
     is_limit = not steps["terminated"][ends[lengths == lengths.max()]].all()
-    return costs, max_steps or float(lengths.max()) * (1 if is_limit else 10)
+    return costs, float(lengths.max()) * (1 if is_limit else _UNLIMITED)
 
 
 def _resampled(steps: Steps, rng: np.random.Generator) -> np.ndarray:
@@ -212,14 +215,18 @@ def _visits(
     shares /= shares.sum(axis=1, keepdims=True)
     mass = weights * (steps["time"] == 0)
     mass, visits, spent = mass / mass.sum(), np.zeros(len(mass)), 0.0
-    for _ in range(_MOST_DECISIONS):
-        visits += mass
-        mass = np.bincount(after.ravel(), (mass[:, None] * shares).ravel(), len(mass))
-        spent += np.average(costs, weights=mass)
-        mass[steps["terminated"]] = 0
-        if spent >= length * (1 - 1e-9) or mass.sum() < 1e-6:
-            break
-    return visits, shares
+    for _ in range(2):
+        earlier, alive, began = visits.copy(), mass.sum(), spent
+        for _ in range(_LAP):
+            visits += mass
+            mass = np.bincount(after.ravel(), (mass[:, None] * shares).ravel(), len(mass))
+            spent += np.average(costs, weights=mass)
+            mass[steps["terminated"]] = 0
+            if spent >= length * (1 - 1e-9) or mass.sum() < 1e-6:
+                return visits, shares
+    # The rest of a very long episode repeats the last lap, with as many ending in each.
+    laps, survival = (length - spent) / (spent - began), min(mass.sum() / alive, 1 - 1e-9)
+    return visits + (visits - earlier) * survival * (1 - survival**laps) / (1 - survival), shares
 
 
 def _fitted_q(chain: _Chain, weights: np.ndarray, policy: Policy) -> tuple[np.ndarray, np.ndarray]:

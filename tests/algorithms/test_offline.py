@@ -92,12 +92,14 @@ def test_thin_logs_give_no_estimate(policy, tmp_path):
     assert "too thin" in found["note"]
 
 
-def test_an_estimate_runs_to_the_time_limit_that_the_logs_show(policy, tmp_path):
+@pytest.mark.parametrize(("max_steps", "total"), [(None, 62), (5500, 11_000)])
+def test_an_estimate_runs_to_the_time_limit(policy, tmp_path, max_steps, total):
     choice, parameters = policy.act(np.float32([1]))
     steady = {"observation_0": 1, "choice": choice, "parameter_0": parameters[choice][0]}
     table = pd.DataFrame({"episode": np.arange(310) // 31, "reward": 2, **steady})
     table.to_csv(tmp_path / "steady.csv")
-    assert estimate(policy, tmp_path / "steady.csv")["return_mean"] == pytest.approx(60, abs=0.1)
+    found = estimate(policy, tmp_path / "steady.csv", max_steps=max_steps)
+    assert found["return_mean"] == pytest.approx(total, rel=1e-4)
 
 
 def test_an_untried_choice_is_shunned_though_every_reward_is_a_loss(build, tmp_path):

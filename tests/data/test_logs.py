@@ -211,3 +211,5 @@ def test_rllibs_episodes_are_read_without_unpickling(tmp_path):
         np.testing.assert_equal(steps["reward"], [0, 1, 2, 0, 3])
         np.testing.assert_equal(steps["terminated"], [0, 0, 0, 0, 1])
         np.testing.assert_allclose(steps["parameters"][~steps["last"]], unit)
+    with pytest.raises(NodeQError, match=r"row 1, step 0.*actions_in_input_normalized"):
+        open_logs(tmp_path).count(Codec(box(-9, 9, 1), box(5, 10, 1)))

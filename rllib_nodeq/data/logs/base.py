@@ -37,7 +37,11 @@ class Logs(abc.ABC):
 
     Attributes:
         pieces: Parts that can be read apart from each other, in any process.
+        unlinked_decisions: How many are lost from an episode that was cut off, for want of the
+            observation that they led to.
     """
+
+    unlinked_decisions = 0
 
     def __init__(self, path: Path, pieces: Sequence[Any]) -> None:
         self.path, self.pieces = path, pieces

@@ -23,6 +23,7 @@ from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.spaces import Codec
 
 _EPISODES_PER_CHUNK = 64
+_HINT = " If RLlib's normalize_actions was on, set actions_in_input_normalized=true."
 
 
 def holds_episodes(path: Path) -> bool:
@@ -64,8 +65,11 @@ class RLlibLogs(Logs):
                         trajectories[episode_key(piece, row)] = place, _trajectory(state, codec)
                 except (LookupError, TypeError, NodeQError) as error:
                     raise NodeQError(f"{place} is no episode of this task: {error}") from None
-            if trajectories:
-                yield as_steps(trajectories, codec, self._normalized)
+            try:
+                yield from [as_steps(trajectories, codec, self._normalized)] if trajectories else ()
+            except NodeQError as error:
+                hint = _HINT if "outside its bounds" in str(error) else ""
+                raise NodeQError(f"{error}{hint}") from None
 
 
 def _states(path: Path) -> Iterator[list[dict[str, Any]]]:

@@ -42,6 +42,8 @@ class TableLogs(Logs):
         columns: Their own names for the usual columns: one name, or a list for numbered ones.
     """
 
+    unlinked_decisions = 1
+
     def __init__(self, path: Path, files: Sequence[Path], columns: Mapping[str, Any]) -> None:
         super().__init__(path, files)
         self._names: dict[str, str] = {}
