@@ -19,6 +19,7 @@ print_sections(
         "drive": quality.drive,
         "kernels": quality.kernels,
         "mars": pictures.mars,
+        "mars-grid-models": pictures.grid_models_on_mars,
         "drawings": pictures.drawings,
         "control": domains.control,
         "web": domains.web,

@@ -25,7 +25,7 @@ def table_row(
     return {"Model": model, **scores, "Training, s": f"{np.mean(seconds):.0f}"}
 
 
-def _imitated(env: str, arguments: Mapping[str, Any], models: list[str], **measures: str) -> Rows:
+def imitated(env: str, arguments: Mapping[str, Any], models: list[str], **measures: str) -> Rows:
     for model in models:
         config, runs = ImitationConfig().environment(env, env_config=arguments).set(model=model), []
         for seed in SEEDS:
@@ -36,14 +36,14 @@ def _imitated(env: str, arguments: Mapping[str, Any], models: list[str], **measu
 
 def control() -> Rows:
     measures = {"Final_distance": "final_distance", "Success": "success_rate"}
-    return _imitated("nodeq/Navigation-v0", {}, ["vin", "cnn"], **measures)
+    return imitated("nodeq/Navigation-v0", {}, ["vin", "cnn"], **measures)
 
 
 def web() -> Rows:
     measures = {"Rollouts": "success_rate", "Top_4": "top4_success_rate"}
     measures["Top_4,_any_shortest_path"] = "top4_any_path_rate"
     arguments = {"data_dir": str(reference("wikispeedia"))}
-    return _imitated("nodeq/WebNav-v0", arguments, ["vin", "vin-paper", "reactive"], **measures)
+    return imitated("nodeq/WebNav-v0", arguments, ["vin", "vin-paper", "reactive"], **measures)
 
 
 def robot(encoder: str) -> Rows:

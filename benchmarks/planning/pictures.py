@@ -11,7 +11,7 @@ import numpy as np
 import rasterio
 
 from benchmarks.planning import baselines
-from benchmarks.planning.domains import table_row
+from benchmarks.planning.domains import imitated, table_row
 from benchmarks.planning.quality import FINAL_SEED, SEEDS, reference, trained
 from benchmarks.tables import Rows
 from nodeq_envs.planning.grid import expert_path
@@ -24,8 +24,8 @@ _DRAWN_PICTURES, _FEW_DRAWN_PICTURES, _WIDE_EPISODES = 2000, 200, 500
 _Contender = tuple[str, Any, float]
 
 
-def write_mola(path: Path) -> None:
-    """Write MOLA's global grid between 60 degrees north and south as a GeoTIFF."""
+def _write_mola(path: Path) -> dict[str, Any]:
+    """Write MOLA's grid within 60 degrees of the equator, and return the rover's arguments."""
     heights = np.fromfile(reference("mars_mola") / "megt90n000cb.img", ">i2").reshape(720, 1440)
     place = {
         "crs": "+proj=longlat +R=3396000",
@@ -33,6 +33,8 @@ def write_mola(path: Path) -> None:
     }
     with rasterio.open(path, "w", "GTiff", 1440, 480, 1, dtype="int16", **place) as raster:
         raster.write(heights[120:600].astype(np.int16), 1)
+    # At 15 km a pixel hardly any slope reaches 10 degrees.
+    return {"elevation": str(path), "quantile": 0.8}
 
 
 def _write_paths(config: Any, path: Path) -> None:
@@ -62,9 +64,7 @@ def _classifiers(config: Any, pictures: int, like: Any, symmetric: bool) -> Iter
 
 
 def _on_mars(folder: Path, seed: int) -> Iterator[_Contender]:
-    write_mola(folder / "mola.tif")
-    # At 15 km a pixel hardly any slope reaches 10 degrees.
-    arguments = {"elevation": f"{folder}/mola.tif", "quantile": 0.8}
+    arguments = _write_mola(folder / "mola.tif")
 
     def config(**settings: Any) -> Any:
         task = ImitationConfig().environment("nodeq/MarsRover-v0", env_config=arguments)
@@ -75,8 +75,6 @@ def _on_mars(folder: Path, seed: int) -> Iterator[_Contender]:
     _write_paths(config(), folder / "paths.npz")
     yield "`vin-pictures`, 7 paths a patch", *trained(config(demonstrations=f"{folder}/paths.npz"))
     yield from _classifiers(config(), config().options.maps, policy, symmetric=False)
-    for model in ("vin", "cnn"):
-        yield f"`{model}`", *trained(config(model=model))
 
 
 def mars() -> Rows:
@@ -87,6 +85,12 @@ def mars() -> Rows:
                 runs[name].append((evaluate(policy, seed=FINAL_SEED + seed), seconds))
     for name, scored in runs.items():
         yield table_row(name, scored, Success="success_rate", Excess_cost="trajectory_difference")
+
+
+def grid_models_on_mars() -> Rows:
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = _write_mola(Path(folder, "mola.tif"))
+        yield from imitated("nodeq/MarsRover-v0", arguments, ["vin", "cnn"], Success="success_rate")
 
 
 def _on_drawings(folder: Path, seed: int) -> Iterator[_Contender]:
