@@ -164,6 +164,7 @@ class Experience:
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Restore the result of `get_state`."""
+        self._values = ValueScale()  # The sums of running episodes end with them.
         self._facts, self._values.state = dict(state["facts"]), state["values"]
         self._facts["verdict"] = Verdict(self._facts["verdict"])
         self._unmeasured = []

@@ -15,8 +15,6 @@ import urllib.request
 import venv
 from pathlib import Path
 
-from ray.autoscaler._private.fake_multi_node import node_provider as fake
-
 from tests.cli.commands import wait_for
 from tests.offline import ROOT
 
@@ -87,14 +85,14 @@ class Cluster:
         }
         options = [f"--{name}={port}" for name, port in ports.items()]
         if autoscaler:
-            options.append(f"--autoscaling-config={self.fake_autoscaling(autoscaler)}")
+            options.append(f"--autoscaling-config={self.fake_autoscaling()}")
         head = self.start_node("head", *RAY, "start", "--head", "--block", "--num-cpus=0", *options)
         wait_for(lambda: status_without_token(f"{self.url}/api/jobs/"), head, interval=0.5)
         if not autoscaler:
             second = SECOND_NODE.format(port=self.port, folder=folder)
             self.worker = self.start_node("worker", "-c", second)
 
-    def fake_autoscaling(self, version):
+    def fake_autoscaling(self):
         """Return a config for Ray's fake provider, which starts its nodes on this machine."""
         config = {
             "cluster_name": "fake",
@@ -118,11 +116,7 @@ class Cluster:
             },
         }
         self.env |= {"AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_FAKE_CLUSTER": "1"}
-        self.env["RAY_enable_autoscaler_v2"] = str(version - 1)
-        if version == 2:
-            config["provider"] |= {"launch_multiple": True, "head_node_id": fake.FAKE_HEAD_NODE_ID}
-            names = ("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING")
-            self.env |= dict.fromkeys(names, fake.FAKE_HEAD_NODE_ID)
+        self.env["RAY_enable_autoscaler_v2"] = "0"
         config["provider"]["gcs_address"] = f"127.0.0.1:{self.port}"
         (self.folder / "autoscaling.json").write_text(json.dumps(config))
         return self.folder / "autoscaling.json"
@@ -160,7 +154,7 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running_cluster(autoscaler=None):
+def running_cluster(autoscaler=False):
     with (
         tempfile.TemporaryDirectory(prefix="nq", ignore_cleanup_errors=True) as folder,
         contextlib.ExitStack() as stack,

@@ -65,7 +65,7 @@ def test_what_the_cluster_can_never_run_is_refused(cluster, tmp_path, arguments,
 
 
 def test_an_autoscaler_brings_up_the_workers_that_a_run_needs(tmp_path):
-    with running_cluster(autoscaler=1) as growing:
+    with running_cluster(autoscaler=True) as growing:
         joined = ("--address", f"127.0.0.1:{growing.port}", "--out", tmp_path)
         succeeds(
             "train",
