@@ -31,10 +31,11 @@ class Task(NamedTuple):
 
     def seeds(self, method: str) -> range:
         """Return the training seeds. Hyperparameters were chosen on seeds from 100 up."""
-        headline = self.example == "platform" and method in ("nodeq", "nodeq-mlp", "ppo")
-        return range(5 if headline else 3)
+        counts = {"nodeq": 5, "nodeq-mlp": 10, "ppo": 5} if self.example == "platform" else {}
+        return range(counts.get(method, 3))
 
 
+_FIELDS = ("nodeq", "nodeq-mlp")
 _PEERS = ("bins-16", "ppo", "ppo-quick", "mp-dqn")
 _DELAY_METHODS = ("nodeq", "team-sum", "bins-17", "bins-1")
 
@@ -47,17 +48,17 @@ TASKS = {
     "platform": Task(
         "Platform",
         "platform",
-        ("nodeq", "nodeq-mlp", *_PEERS),
+        (*_FIELDS, *_PEERS),
         measure="return_mean",
         curve_points=20,
         curve_episodes=200,
         published="0.997",
     ),
     "goal": Task(
-        "Goal", "goal", ("nodeq", *_PEERS), curve_points=30, curve_episodes=500, published="0.809"
+        "Goal", "goal", (*_FIELDS, *_PEERS), curve_points=30, curve_episodes=500, published="0.809"
     ),
     "hard-goal": Task("Hard Goal", "hard_goal", published="0.795"),
-    "catch-point": Task("Catch Point", "catch_point", published="0.938"),
+    "catch-point": Task("Catch Point", "catch_point", _FIELDS, published="0.938"),
     **{
         f"hard-move-{n}": Task(f"Hard Move {n}", "hard_move", env_config=(("n", n),), published=p)
         for n, p in _HARD_MOVE.items()
@@ -65,7 +66,7 @@ TASKS = {
     "moving": Task("Moving", "moving", published="about 1.7", **_LONG_EPISODES),
     "sliding": Task("Sliding", "sliding", published="none", **_LONG_EPISODES),
     "precision-1": Task(
-        "Precision, 1 parameter", methods=("nodeq", "bins-16", "bins-32", "bins-64"), **_PRECISION
+        "Precision, 1 parameter", methods=(*_FIELDS, "bins-16", "bins-32", "bins-64"), **_PRECISION
     ),
     "precision-3": Task(
         "Precision, 3 parameters",

@@ -70,6 +70,9 @@ def _beside_bins(records: Records) -> Rows:
                 "Task": TASKS[task].title,
                 "Steps": _steps(methods["nodeq"]),
                 "NodeQ": _spread(_scores(task, methods["nodeq"])),
+                "`mlp` field": _spread(_scores(task, methods["nodeq-mlp"]))
+                if "nodeq-mlp" in methods
+                else "",
                 "Binned DQN, mean": "; ".join(binned),
                 "Optimum": TASKS[task].optimum,
             }

@@ -96,6 +96,16 @@ def test_the_error_estimate_covers_the_true_error(steps):
     assert torch.all(estimate < 100 * error.max())
 
 
+@pytest.mark.parametrize("hidden", [7, 32])
+def test_a_new_mlp_field_is_flat_but_its_code_can_bend_it(hidden):
+    field = MLPField(hidden=hidden)
+    code = torch.zeros(1, field.code_size, requires_grad=True)
+    curve = field.curve(code, 9, Solver())
+    torch.testing.assert_close(curve, torch.zeros(1, 9))
+    [gradient] = torch.autograd.grad(curve[0, 5] - curve[0, 3], code)
+    assert gradient.norm() > 0.01
+
+
 def test_interpolation_recovers_a_cubic():
     nodes, grid = torch.linspace(0, 1, 4), torch.linspace(0, 1, 50)
     curve = interpolate((nodes**3 - nodes)[None], (3 * nodes**2 - 1)[None], 50)

@@ -20,7 +20,7 @@ class MLPField(VectorField):
     """
 
     _GAIN = 10.0  # Lets weights of ordinary size bend Q within the unit interval.
-    _TRANSITION_SLOPE = 8.0
+    _TRANSITION_SLOPE, _READ_OUT = 16.0, 0.08
 
     def __init__(self, latent: int = 31, hidden: int = 32, autonomous: bool = False) -> None:
         super().__init__()
@@ -35,8 +35,21 @@ class MLPField(VectorField):
                 # With no clock in the state, h has to start out moving.
                 self.output.bias[:-1].normal_()
             else:
-                self.hidden.weight[:, 0] = self._TRANSITION_SLOPE
-                self.hidden.bias.copy_(-self._TRANSITION_SLOPE * torch.linspace(0, 1, hidden))
+                self._start_in_pairs(hidden // 2)
+
+    def _start_in_pairs(self, pairs: int) -> None:
+        """Give each place along x two units that cancel, until h moves them apart.
+
+        The curve starts flat, yet h can raise a step in it from the first update. Under a read-out
+        of zeros h has no gradient, and the policy may settle before a narrow peak can be drawn.
+        """
+        first, second = slice(pairs), slice(pairs, 2 * pairs)
+        weight, slope = self.hidden.weight, self._TRANSITION_SLOPE
+        weight[second] = -weight[first]
+        weight[:, 0], weight[:, -1] = slope, 0
+        for units, sign in ((first, 1), (second, -1)):
+            self.hidden.bias[units] = -slope * torch.linspace(0, 1, pairs)
+            self.output.weight[-1, units] = sign * self._READ_OUT
 
     def forward(self, state: Tensor) -> Tensor:
         """[N, S] state -> [N, S] derivative."""
