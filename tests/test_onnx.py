@@ -47,6 +47,13 @@ CASES = {
         {"ascent_steps": 1},
         20,
     ),
+    "alike parts": (
+        spaces.Tuple([spaces.OneOf([box(0, 1, 2), box(0, 1)])] * 3),
+        spaces.Box(-1, 1, (3, 2)),
+        {},
+        None,
+    ),
+    "alike choices": (spaces.OneOf([box(0, 1, 2)] * 3), spaces.Box(-1, 1, (3, 2)), {}, None),
     "no parameters": (spaces.Discrete(4), box(-1, 1, 3), {}, None),
 }
 

@@ -41,12 +41,14 @@ class Calibration(NamedTuple):
         scales: For the network's `Normalizer` and, as `world`, the mean and gain of a team's state.
         discounting: The task's. That of `returns` is 0 where this gives the same best policy.
         episode_length: The mean number of decisions in a trajectory.
+        foresight: How many decisions the returns look ahead: 1 / (1 - gamma per decision).
     """
 
     scales: dict[str, Any]
     discounting: Discounting
     returns: Returns
     episode_length: float
+    foresight: float
     has_masks: bool
     mean_duration: float
 
@@ -130,7 +132,8 @@ class Experience:
         per_decision = learned.gamma ** (facts["mean_duration"] or 1 if learned.by_duration else 1)
         # A twentieth of the horizon: longer returns spread news faster, with bias. They would
         # also blame a good action for a rare loss that exploring ran into afterwards.
-        usual = max(1, round(0.05 / max(1 - per_decision, 0.01)))
+        foresight = 1 / max(1 - per_decision, 0.01)
+        usual = max(1, round(foresight / 20))
         n_step = self._horizon.n_step or (1 if self._values.has_rare_losses else usual)
         length = facts["decisions"] / max(1, facts["trajectories"])
         has_masks = LEGAL in self.replay.columns
@@ -139,6 +142,7 @@ class Experience:
             discounting,
             Returns(learned, n_step),
             length,
+            foresight,
             has_masks,
             facts["mean_duration"] or 0.0,
         )

@@ -31,6 +31,7 @@ def upgrade_options(
         "clip_observations": True,
         "team": "independent",
         "agent_ids": False,
+        "share_alike": False,
     }
 
 

@@ -73,7 +73,7 @@ class Approaches:
         return total
 
     def observe(self) -> Observation:
-        """Returns [phases * len(Feature)]."""
+        """Returns [phases, len(Feature)]."""
         signal, queues, rows = self._signal, self._queues(), []
         for phase, (state, age) in enumerate(zip(signal.phases, signal.ages(), strict=True)):
             row = [0.0] * len(Feature)
@@ -94,7 +94,7 @@ class Approaches:
             row[Feature.EXIT_QUEUE] = sum(halted)
             row[Feature.BACKLOG] = math.log1p(_backlog(self._roads_by_phase[phase]))
             rows += row
-        return np.array(rows, np.float32)
+        return np.array(rows, np.float32).reshape(-1, len(Feature))
 
     def _queues(self) -> list[list[tuple[float, int, int]]]:
         """Returns each entry lane's vehicles, front first, as (distance, link, feature)."""

@@ -11,7 +11,7 @@ _MAX_GREEN_MINUTES = 1.5
 
 
 def queue_rule(
-    observation: Observation, *, bands: int = 2, loyalty: float = 1.0, per_vehicle: float = 0.75
+    rows: Observation, *, bands: int = 2, loyalty: float = 1.0, per_vehicle: float = 0.75
 ) -> Action:
     """Serves the phase with the most vehicles, for longer if its longest lane is longer.
 
@@ -19,26 +19,24 @@ def queue_rule(
     that cannot move, as its exit is blocked, would keep the green for ever.
 
     Args:
-        observation: One junction's.
+        rows: One junction's observation.
         bands: How many of the three bands of moving vehicles count, beside those queued.
         loyalty: The weight of the present phase's vehicles, since a change wastes time.
         per_vehicle: The seconds added to the shortest hold for each vehicle in the longest lane.
     """
-    rows = observation.reshape(-1, len(Feature))
     present = np.where(rows[:, Feature.AGE] < _MAX_GREEN_MINUTES, loyalty, 0)
     demand = _vehicles(rows, bands) * np.where(rows[:, Feature.IS_GREEN], present, 1)
     return _serve(rows, demand, MIN_GREEN + per_vehicle * rows[:, Feature.LONGEST_LANE])
 
 
-def max_pressure(observation: Observation, *, bands: int = 2, hold: float = 10.0) -> Action:
+def max_pressure(rows: Observation, *, bands: int = 2, hold: float = 10.0) -> Action:
     """Serves the phase whose vehicles most outnumber those queued at its exits (Varaiya, 2013).
 
     Args:
-        observation: One junction's.
+        rows: One junction's observation.
         bands: As in `queue_rule`.
         hold: The seconds between decisions.
     """
-    rows = observation.reshape(-1, len(Feature))
     pressure = _vehicles(rows, bands) - rows[:, Feature.EXIT_QUEUE]
     return _serve(rows, pressure, np.full(len(rows), hold))
 

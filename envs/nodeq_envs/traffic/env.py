@@ -32,7 +32,7 @@ class TrafficSignals(TeamTask, ParallelEnv):
     libsumo holds one simulation in a process, so `close` one copy before making another.
 
     Observation:
-        For each green phase of the junction's own program, the columns of `Feature`.
+        A row for each green phase of the junction's own program, with the columns of `Feature`.
 
     Action:
         `Tuple(Discrete(K), Tuple(Box, ...))`: a phase, and the seconds for which to hold it,
@@ -211,4 +211,4 @@ class TrafficSignals(TeamTask, ParallelEnv):
 def _observation_space(phases: int) -> spaces.Box:
     high = np.full((phases, len(Feature)), np.inf, np.float32)
     high[:, Feature.IS_GREEN], high[:, Feature.AGE] = 1, MAX_AGE
-    return spaces.Box(np.zeros(high.size, np.float32), high.ravel())
+    return spaces.Box(np.zeros_like(high), high)

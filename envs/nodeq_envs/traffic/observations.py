@@ -1,4 +1,4 @@
-"""A junction's observation, which is a flattened row for each phase, and its default holds."""
+"""A junction's observation, which is a row for each phase, and its default holds."""
 
 from enum import IntEnum
 

@@ -227,9 +227,10 @@ class NodeQ(BaseAlgorithm):
                         for key in ("n_step", "action_gap", "replay_capacity")
                         if key in used
                     },
-                    "gamma": task.gamma if used["has_future"] else 0.0,
+                    "gamma": task.gamma if used["foresight"] > 1 else 0.0,
                     "discount_by_duration": task.by_duration,
                     "reward_timing": task.reward_timing,
+                    "max_exploration_repeat": own.longest_repeat(used["foresight"]),
                     "updates_per_step": own.update_ratio,
                     "policy_sharing": Assignment(self.config).sharing,
                     "num_envs_per_env_runner": options.copies(self._task),

@@ -35,6 +35,8 @@ _FOR_JOINTS = {"epsilon": [(0.0, 0.0)], "parameter_noise": [(0.0, 0.2), (1.0, 0.
 _DEFAULT_UPDATES = 15_000
 # In long episodes one decision changes the return by less than the network's errors.
 _ACTION_GAP_BY_LENGTH = [(16.0, 0.0), (64.0, 0.8)]
+# Repeats lead to distant states, which are of no use where returns look only a few decisions ahead.
+_REPEAT_BY_FORESIGHT = [(10.0, 1.0), (20.0, 100.0)]
 #: The gradient steps on logs alone.
 DATA_UPDATES = 4000
 # Once the policy gathers its own steps, the conservative term ends within this many.
@@ -98,7 +100,7 @@ class PolicyOptions(TrainerOptions):
     replay_capacity: PositiveInt | None = None
     epsilon: Schedule | None = None
     parameter_noise: Schedule | None = None
-    max_exploration_repeat: int = Field(100, ge=1, le=100_000)
+    max_exploration_repeat: int | None = Field(None, ge=1, le=100_000)
     shared_exploration: float = Field(0.5, ge=0, le=1)
 
 
@@ -146,14 +148,18 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
         schedules = self.schedules(actions, found["episode_length"])
         epsilon, noise = (interpolate(each, step) for each in schedules.values())
         epsilon = 1.0 if step < self._random_steps else epsilon
-        repeat = self.max_exploration_repeat if found["has_future"] else 1
+        repeat = self.longest_repeat(found["foresight"])
         return Exploration(epsilon, noise, self.shared_exploration, repeat)
 
-    def action_gap_for(self, episode_length: float) -> float:
-        """Return the strength of advantage learning, given the decisions in a mean episode."""
+    def longest_repeat(self, foresight: float) -> int:
+        """Return for how many decisions at most a random part is kept."""
+        return self.max_exploration_repeat or round(interpolate(_REPEAT_BY_FORESIGHT, foresight))
+
+    def action_gap_for(self, episode_length: float, foresight: float) -> float:
+        """Return the strength of advantage learning, given how many decisions share a return."""
         if self.action_gap is not None:
             return self.action_gap
-        return interpolate(_ACTION_GAP_BY_LENGTH, episode_length)
+        return interpolate(_ACTION_GAP_BY_LENGTH, min(episode_length, 2 * foresight))
 
     @property
     def update_ratio(self) -> float:

@@ -83,7 +83,7 @@ class QLearning:
         self.updates, self._latest = 0, dict[str, Tensor]()
         self.used: dict[str, Any] = {
             "replay_capacity": capacity,
-            "has_future": True,
+            "foresight": 100.0,
             "episode_length": 1.0,
         }
         self.forget_calibration()
@@ -127,9 +127,8 @@ class QLearning:
     def _calibrate(self) -> None:
         self._calibration = known = self._agreed(lambda: self.experience.calibrate(self._generator))
         network, has_future = self.trainer.online, known.returns.discounting.gamma > 0
-        gap = self.options.action_gap_for(
-            known.episode_length if has_future and not network.team else 0
-        )
+        length = 0 if network.team else known.episode_length
+        gap = self.options.action_gap_for(length, known.foresight)
         network.normalizer.load(known.scales)
         network.action_gap.fill_(gap)
         network.needs_mask.fill_(known.has_masks)
@@ -139,8 +138,8 @@ class QLearning:
             network.team.mean[:], network.team.gain[:] = map(torch.tensor, known.scales["world"])
         self.trainer.share_scales()
         self._terms = Terms(has_future, gap > 0, bool(known.scales["is_bent"]))
-        self.used |= {"n_step": known.returns.n_step, "action_gap": gap, "has_future": has_future}
-        self.used["episode_length"] = known.episode_length
+        self.used |= {"n_step": known.returns.n_step, "action_gap": gap}
+        self.used |= {"episode_length": known.episode_length, "foresight": known.foresight}
 
     def _agreed(self, decide: Callable[[], Calibration]) -> Calibration:
         """Return the first learner's decision, which all must follow."""

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from rllib_nodeq.nn.node.alike import own_readings
 from rllib_nodeq.options import Options
 from rllib_nodeq.spaces import Codec
 
@@ -34,6 +35,7 @@ class NetworkOptions(Options):
     choice_rank: PositiveInt = 16
     parameter_map: Literal["in_order"] | list[list[int | str]] | None = None
     action_structure: Literal["chain", "sum"] | None = None
+    share_alike: bool = True
     pictures: list[str] | None = None
     normalize_observations: bool = True
     clip_observations: bool = False
@@ -62,6 +64,9 @@ class NetworkOptions(Options):
             "width": self.width or (256 if is_sum else 128),
             "training_resolution": self.training_resolution or (33 if is_sum else 65),
         }
+        is_plain = not (self.encoder or self.memory or self.agent_ids)
+        has_readings = own_readings(codec, self.choice_rank).size > 0
+        decided["share_alike"] = self.share_alike and is_plain and has_readings
         if is_sum and self.field == "linear":
             decided["field_config"] = _SLOW_WAVES | self.field_config
         return self.model_copy(update=decided)

@@ -46,7 +46,9 @@ class Curves(nn.Module):
     exists: Tensor | None
     first_choices: Tensor
 
-    def __init__(self, features: int, actions: ActionCodec, options: NetworkOptions) -> None:
+    def __init__(
+        self, features: int, actions: ActionCodec, options: NetworkOptions, readings: int = 0
+    ) -> None:
         super().__init__()
         assert options.width is not None
         assert options.training_resolution is not None
@@ -77,9 +79,9 @@ class Curves(nn.Module):
         )
         code_size: Any = self.fields[0].code_size if legs else 1
         head = (self.parts, choices, code_size, options.choice_rank)
-        self.head = ChoiceHead(features, *head)
+        self.head = ChoiceHead(features, *head, readings)
         self.handovers = nn.ModuleList(
-            Handover(features, leg, options.width, *head) for leg in range(1, legs)
+            Handover(features, readings, leg, options.width, *head) for leg in range(1, legs)
         )
 
     def forward(

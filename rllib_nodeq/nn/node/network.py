@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.encoders import DefaultEncoder, mlp
+from rllib_nodeq.nn.node.alike import own_readings
 from rllib_nodeq.nn.node.architecture import NetworkOptions
 from rllib_nodeq.nn.node.curves import Curves, Selection
 from rllib_nodeq.nn.node.fields import Solution
@@ -47,6 +48,7 @@ class NodeQNetwork(nn.Module):
     action_gap: Tensor
     needs_mask: Tensor
     own_choices: Tensor | None
+    own_places: Tensor | None
 
     def __init__(
         self,
@@ -85,6 +87,8 @@ class NodeQNetwork(nn.Module):
         scales = options.normalize_observations and not self.takes_raw_observations
         self.normalizer = Normalizer(codec.observations, scales, options.clip_observations)
         self.encoder = encoder
+        places = torch.tensor(own_readings(codec, options.choice_rank))
+        self.register_buffer("own_places", places if options.share_alike else None, False)
         size, width = self._encoded_size(), options.width or 0
         agents = len(roster.members) if roster else 0
         self.identity = nn.Embedding(agents, _IDENTITY_SIZE) if options.agent_ids else None
@@ -92,7 +96,8 @@ class NodeQNetwork(nn.Module):
         inputs = self.memory.output_size if self.memory else size
         inputs += _IDENTITY_SIZE if self.identity else 0
         self.context = mlp(inputs, size := width, depth=1) if inputs > size else None
-        self.curves = Curves(size, codec.actions, options)
+        readings = places.shape[1] * options.share_alike
+        self.curves = Curves(size - len(places) * readings, codec.actions, options, readings)
         self.team = Sum() if options.team == "sum" else None
         if roster and options.team == "mixer":
             self.team = Mixer(agents, size, roster.state_size)
@@ -118,7 +123,13 @@ class NodeQNetwork(nn.Module):
         return features.shape[1]
 
     def _encode(self, seen: Seen) -> Tensor:
-        return self.encoder(self.codec.observations.unflatten(self.normalizer(seen)))
+        observations, scaled = self.codec.observations, self.normalizer(seen)
+        features = self.encoder(observations.unflatten(scaled))
+        if self.own_places is None:
+            return features
+        plain = [scaled[name] for name, each in observations.blocks.items() if not each.is_picture]
+        own = torch.cat(plain, dim=1).index_select(1, self.own_places.flatten())
+        return torch.cat([features, own], dim=1)
 
     def recall(self, seen: Seen) -> tuple[Tensor, Tensor | None]:
         """Return [B, F] features and, if there is memory, its next state."""
@@ -133,7 +144,7 @@ class NodeQNetwork(nn.Module):
         return self.context(features), state
 
     def features(self, seen: Seen) -> Tensor:
-        """Return the [B, F] features that the curves start from."""
+        """Return the [B, F] features that the curves start from, ending with any own readings."""
         return self.recall(seen)[0]
 
     def legal(self, seen: Seen) -> Tensor | None:

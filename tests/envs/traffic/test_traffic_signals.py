@@ -92,7 +92,7 @@ def test_only_junctions_that_are_due_are_asked(make):
     observations, *_, infos = env.step(actions)
     assert list(observations) == ["B1"]
     assert infos == {"B1": {"duration": 3 + 6}}
-    assert observations["B1"].reshape(4, -1)[:, Feature.IS_GREEN].tolist() == [0, 0, 1, 0]
+    assert observations["B1"][:, Feature.IS_GREEN].tolist() == [0, 0, 1, 0]
     with pytest.raises(ValueError, match="due, but have no action: B1"):
         env.step({})
 
@@ -102,7 +102,7 @@ def test_a_junction_sees_the_vehicles_on_its_roads(make):
     env.reset(seed=0)
     for _ in range(4):
         observations, *_ = env.step(dict.fromkeys(env.agents, hold(0, 30)(None)))
-    rows = observations["B1"].reshape(4, -1)
+    rows = observations["B1"]
     vehicles = [
         each
         for road in ("A1B1", "C1B1", "B0B1", "B2B1")
@@ -119,7 +119,7 @@ def test_blocking_a_road_counts_those_who_wait_and_those_who_cannot_enter(make, 
     seen = []
     env = make(config=config, seconds=600)
     info, rewards, _ = play(env, lambda observation: seen.append(observation) or hold(0, 30)(None))
-    backlogs = np.reshape(seen, (-1, 4, len(Feature)))[..., Feature.BACKLOG].max(axis=0)
+    backlogs = np.array(seen)[..., Feature.BACKLOG].max(axis=0)
     assert (np.expm1(backlogs) > 60).tolist() == [False, False, True, True]
     assert (info["vehicles"], info["vehicles_arrived"]) == (120, 0)
     assert info["vehicles_waiting_to_enter"] > 60
@@ -129,10 +129,9 @@ def test_blocking_a_road_counts_those_who_wait_and_those_who_cannot_enter(make, 
 
 
 def test_agents_that_copy_the_fixed_plan_get_its_delay(make):
-    def plan(observation):
-        rows = observation.reshape(4, -1)
+    def plan(rows):
         phase = (rows[:, Feature.IS_GREEN].argmax() + rows[:, Feature.AGE].any()) % 4
-        return hold(phase, (24, 6, 14, 6)[phase])(observation)
+        return hold(phase, (24, 6, 14, 6)[phase])(rows)
 
     env = make()
     assert play(env, plan, seed=3)[0].items() >= env.play_program(seed=3).items()
@@ -158,7 +157,7 @@ def test_a_seed_fixes_the_episode_and_the_rules_beat_the_fixed_plan(make):
 def test_the_queue_rule_leaves_a_long_queue_after_the_longest_green(minutes, phase):
     rows = np.zeros((2, len(Feature)), np.float32)
     rows[0, Feature.IS_GREEN], rows[:, Feature.AGE], rows[:, Feature.QUEUED] = 1, minutes, (70, 1)
-    assert queue_rule(rows.ravel())[0] == phase
+    assert queue_rule(rows)[0] == phase
 
 
 def test_sumo_leaves_other_libraries_their_map_projections(make):
