@@ -7,49 +7,57 @@ import time
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import psutil
 
 import nodeq_envs
-from benchmarks.tables import print_sections
+from benchmarks.tables import Rows, print_sections
 from rllib_nodeq import NodeQConfig, evaluate
 from rllib_nodeq.experiments.run_folder import STEPS
 
 PLATFORM = "nodeq/Platform-v0"
-SLEEP_SECONDS = 0.005
+SLEEP_SECONDS = 0.05
 
 
 class SlowPlatform(gym.Wrapper):
     """Platform, as slow as a simulator in another process might be."""
 
-    def __init__(self) -> None:
+    def __init__(self, context: Any) -> None:
         super().__init__(nodeq_envs.make(PLATFORM))
+        straggles = context.get("has_straggler") and context.worker_index == 1
+        self._seconds = SLEEP_SECONDS * (5 if straggles else 1)
 
     def step(self, action: Any) -> Any:
-        time.sleep(SLEEP_SECONDS)
+        time.sleep(self._seconds)
         return super().step(action)
 
 
-def runners() -> list[dict[str, Any]]:
-    rows, rates = [], {}
-    for count in (0, 1, 2, 4, 8):
-        config = NodeQConfig().environment("benchmarks.scaling:SlowPlatform")
-        config.set(
-            seed=0, num_env_runners=count, num_cpus_per_env_runner=0.2, updates_per_step=0.125
-        )
-        algo = config.set(steps_per_iteration=512 * max(1, count)).build_algo()
-        _, *results = (algo.train() for _ in range(3))
-        algo.stop()
-        steps = sum(result["env_runners"]["num_env_steps_sampled"] for result in results)
-        rates[count] = steps / sum(result["time_this_iter_s"] for result in results)
-        row = {"Runners": count, "Steps/s": f"{rates[count]:,.0f}"}
-        row["Share of linear"] = f"{rates[count] / rates[1] / count:.0%}" if count else ""
-        updates = results[-1]["learners"]["default_policy"]["num_updates_lifetime"]
-        row["Updates"] = f"{updates} in {algo.steps} steps"
-        for phase in ("learning",):
-            seconds = sum(result["timers"][f"{phase}_seconds"] for result in results)
-            row[f"{phase.title()}, µs a step"] = f"{seconds / steps * 1e6:.0f}"
-        rows.append(row)
-    return rows
+def _sampling(count: int, has_straggler: bool) -> tuple[float, float]:
+    """Return the steps a second, and the CPU seconds of the driver and its learner for each."""
+    config = NodeQConfig().environment(SlowPlatform, env_config={"has_straggler": has_straggler})
+    config.set(seed=0, num_env_runners=count, num_cpus_per_env_runner=0.05, evaluation_share=0)
+    algo = config.set(steps_per_iteration=192 * count, updates_per_step=0.125).build_algo()
+    while algo.steps < 512:  # Learning has then begun, and a straggler has been noticed.
+        algo.train()
+    before = np.array([algo.steps, time.perf_counter(), time.process_time()])
+    for _ in range(2):
+        algo.train()
+    steps, seconds, work = [algo.steps, time.perf_counter(), time.process_time()] - before
+    algo.stop()
+    return steps / seconds, work / steps
+
+
+def runners() -> Rows:
+    alone = 0.0
+    for count, has_straggler in ((1, False), (8, False), (8, True), (32, False)):
+        rate, work = _sampling(count, has_straggler)
+        alone = alone or rate
+        yield {
+            "Runners": f"{count}{', one of them 5 times slower' * has_straggler}",
+            "Steps/s": f"{rate:,.0f}",
+            "Share of linear": f"{rate / alone / (count - 0.8 * has_straggler):.0%}",
+            "Driver's CPU, µs a step": f"{work * 1e6:,.0f}",
+        }
 
 
 def learners() -> list[dict[str, Any]]:

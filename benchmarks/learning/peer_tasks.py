@@ -1,6 +1,7 @@
-"""Platform and Goal for outside peers, which do not scale their own data.
+"""Our tasks for outside peers, which do not scale their own data.
 
-They get the scaling of the published experiments (Bester et al., 2019), and no parameter hints.
+Platform and Goal get the scaling of the published experiments (Bester et al., 2019), and no
+parameter hints.
 """
 
 from collections.abc import Callable
@@ -8,7 +9,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import TransformObservation, TransformReward
+from gymnasium.wrappers import (
+    FlattenObservation,
+    TransformAction,
+    TransformObservation,
+    TransformReward,
+)
 
 import nodeq_envs
 
@@ -18,6 +24,7 @@ _BALL_AND_EXTRAS = [(0, 20), (-15, 15), (-3, 3), (-3, 3), (-1, 1), (-1, 1), (-7.
 _SCALES = {
     "nodeq/Platform-v0": ([(0, 1)] * 9, 1),
     "nodeq/Goal-v0": (_PLAYER * 2 + _BALL_AND_EXTRAS, 50),
+    "nodeq/EdgeOffloading-v0": ([(0.5, 8), (0.2, 2), (0, 25), (0.2, 3)] * 10, 1),
 }
 
 
@@ -26,10 +33,27 @@ def scaled(name: str) -> gym.Env:
     bounds, unit = _SCALES[name]
     low, high = np.array(bounds, np.float32).T
     space = gym.spaces.Box(-np.inf, np.inf, low.shape)
-    env = TransformObservation(
-        nodeq_envs.make(name), lambda x: 2 * (x - low) / (high - low) - 1, space
-    )
+    env = FlattenObservation(nodeq_envs.make(name))
+    if isinstance(env.action_space[0], gym.spaces.OneOf):
+        env = _without_one_of(env)
+    env = TransformObservation(env, lambda x: 2 * (x - low) / (high - low) - 1, space)
     return TransformReward(env, lambda reward: reward / unit)
+
+
+def _without_one_of(env: gym.Env) -> gym.Env:
+    """RLlib takes no `OneOf`, so each device gets a choice and a parameter for every choice."""
+    devices = env.action_space
+    low, high = (
+        np.ravel([[getattr(box, end) for box in device] for device in devices])
+        for end in ("low", "high")
+    )
+    choices = gym.spaces.MultiDiscrete([len(device) for device in devices])
+
+    def native(action: Any) -> Any:
+        rows = zip(action[0], np.reshape(action[1], (len(devices), -1, 1)), strict=True)
+        return tuple((choice, values[choice]) for choice, values in rows)
+
+    return TransformAction(env, native, gym.spaces.Tuple([choices, gym.spaces.Box(low, high)]))
 
 
 def score(
@@ -45,6 +69,6 @@ def score(
             running[env], reward, terminated, truncated, info = env.step(action)
             total += reward * _SCALES[name][1]
             if terminated or truncated:
-                successes += info["is_success"]
+                successes += info.get("is_success", False)
                 del running[env]
     return {"return_mean": total / episodes, "success_rate": successes / episodes}

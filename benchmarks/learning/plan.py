@@ -23,11 +23,12 @@ class Task(NamedTuple):
     rounds: int = 1
     published: str | None = None
     optimum: str | None = None
+    env: str | None = None
 
     def config(self) -> Any:
         """Return a copy of the example's config."""
         config = importlib.import_module(f"tuned_examples.{self.example}_nodeq").config.copy()
-        return config.environment(env_config=dict(self.env_config))
+        return config.environment(self.env or config.env, env_config=dict(self.env_config))
 
     def seeds(self, method: str) -> range:
         """Return the training seeds. Hyperparameters were chosen on seeds from 100 up."""
@@ -41,6 +42,8 @@ _DELAY_METHODS = ("nodeq", "team-sum", "bins-17", "bins-1")
 
 # `docs/results.md` gives the sources of the published figures.
 _HARD_MOVE = {4: "0.942", 6: "0.939", 8: "0.906", 10: "0.82"}
+_SAC = {"Hopper": "2,207", "Walker2d": "2,709", "HalfCheetah": "7,535", "Ant": "none"}
+_ROBOTS: dict[str, Any] = {"measure": "return_mean", "episodes": 20, "curve_episodes": 3}
 _LONG_EPISODES: dict[str, Any] = {"measure": "return_mean", "curve_episodes": 64}
 _PRECISION: dict[str, Any] = {"example": "precision", "measure": "return_mean", "optimum": "1"}
 
@@ -65,6 +68,10 @@ TASKS = {
     },
     "moving": Task("Moving", "moving", published="about 1.7", **_LONG_EPISODES),
     "sliding": Task("Sliding", "sliding", published="none", **_LONG_EPISODES),
+    **{
+        name.lower(): Task(name, "mujoco", env=f"{name}-v5", published=sac, **_ROBOTS)
+        for name, sac in _SAC.items()
+    },
     "precision-1": Task(
         "Precision, 1 parameter", methods=(*_FIELDS, "bins-16", "bins-32", "bins-64"), **_PRECISION
     ),
@@ -94,6 +101,7 @@ TASKS = {
     "offloading": Task(
         "Edge offloading, 10 devices",
         "edge_offloading",
+        ("nodeq", "ppo-quick"),
         measure="return_mean",
         episodes=50,
         curve_episodes=4,

@@ -104,7 +104,7 @@ def _platform_marks(records: Records) -> Rows:
 
 def _races(records: Records) -> Rows:
     """The best point of each rival's mean curve, and when each side's median seed gets there."""
-    for task in ("platform", "goal"):
+    for task in ("platform", "goal", "offloading"):
         curves = {method: _curves(runs) for method, runs in records.get(task, {}).items()}
         for rival in (name for name in curves if "nodeq" in curves and "nodeq" not in name):
             best, runs = curves[rival][:, :, 2].mean(axis=0).max(), records[task][rival]

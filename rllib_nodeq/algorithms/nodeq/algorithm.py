@@ -105,9 +105,9 @@ class NodeQ(BaseAlgorithm):
                 self.set_weights(weights)
         self.sync_env_runners()  # A callback may have changed the learners.
         if not self._options.online:
-            self._rehearse(self.steps, goal, first=0)
+            self._learn_from_logs(self.steps, goal, first=0)
         elif self._feed and not self.steps:
-            self._rehearse(first := -self._options.data_updates, 0, first)
+            self._learn_from_logs(first := -self._options.data_updates, 0, first)
         while self.steps < goal and not self.interrupted:
             self._round(goal)
         self.sync_env_runners()
@@ -133,7 +133,7 @@ class NodeQ(BaseAlgorithm):
                 self._sampler.start(self.steps, self._iteration_end(self.steps), self._request)
         self._learn([each.steps for each in answers], since, self.steps)
 
-    def _rehearse(self, step: int, goal: int, first: int) -> None:
+    def _learn_from_logs(self, step: int, goal: int, first: int) -> None:
         """Learn from the logs alone up to `goal`, in a run of updates that began at `first`."""
         assert self._feed is not None
         while not self.interrupted:
