@@ -62,14 +62,18 @@ def examine(replay: Replay, codec: Codec) -> Verdict:
         if _related(causes[goes_on], following):
             return Verdict.DEPENDENT
 
-    # Ranks, so that a few huge rewards do not decide. The policy's progress and its repeated
-    # actions tie a decision to earlier and later rewards alike, which the difference cancels.
+    # Ranks, so that a few huge rewards do not decide.
     rewards = _standard([np.unique(after["reward"], return_inverse=True)[1]])[:, 0]
+    # A repeated action goes with later rewards by being taken again, so take out what each step's
+    # own causes explain. The policy's progress ties a decision to earlier and later rewards alike,
+    # which the difference cancels.
+    ridge = causes.shape[1] * np.eye(causes.shape[1]) / 10
+    unexplained = rewards - causes @ np.linalg.solve(causes.T @ causes + ridge, causes.T @ rewards)
     delayed = np.zeros((len(now), _LONGEST_DELAY))
     for delay in range(1, min(_LONGEST_DELAY + 1, len(now))):
         together = trajectory[now[delay:]] == trajectory[now[:-delay]]
-        delayed[:-delay, delay - 1] += rewards[delay:] * together
-        delayed[delay:, delay - 1] -= rewards[:-delay] * together
+        delayed[:-delay, delay - 1] += unexplained[delay:] * together
+        delayed[delay:, delay - 1] -= unexplained[:-delay] * together
     if _related(causes, _standard([delayed]), in_runs=True):
         return Verdict.DEPENDENT
     return Verdict.INDEPENDENT if _related(causes, rewards[:, None]) else Verdict.UNKNOWN

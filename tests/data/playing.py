@@ -12,13 +12,16 @@ from rllib_nodeq.rollouts.rollout import Rollout
 from tests.nn.random_networks import random_network
 
 
-def played(make, episodes=1, copies=1, epsilon=0.0, observer=None, **options):
+def played(make, episodes=1, copies=1, epsilon=0.0, observer=None, repeat=1, **options):
     """Return each agent's codec and steps, and the episodes that were played out."""
     opened = open_copies(lambda _: make(), lambda _: copies)
     actors, keys = {}, itertools.count()
     for agent, (observations, actions) in opened.description.spaces.items():
         actors[agent] = actor = ExploringActor(random_network(actions, observations, **options))
-        actor.exploration, actor.rng = Exploration(epsilon, 0.0), np.random.default_rng(0)
+        actor.exploration, actor.rng = (
+            Exploration(epsilon, 0.0, 0.0, repeat),
+            np.random.default_rng(0),
+        )
 
     def begin(copy):
         key = next(keys)

@@ -45,8 +45,8 @@ def test_rare_readings_stay_apart_and_outliers_do_not_squash_the_rest():
     assert np.abs(values).max() < 30
 
 
-def calibration(make, episodes, **horizon):
-    [(codec, steps)] = played(make, episodes, copies=8, epsilon=1.0)[0].values()
+def calibration(make, episodes, epsilon=1.0, repeat=1, **horizon):
+    [(codec, steps)] = played(make, episodes, copies=8, epsilon=epsilon, repeat=repeat)[0].values()
     experience = Experience(codec, 10_000, Horizon(**horizon))
     experience.add(steps)
     return experience.calibrate(torch.Generator())
@@ -77,6 +77,13 @@ class Billed(Dials):
 )
 def test_the_future_is_ignored_only_where_no_action_bears_on_it(make, horizon, gamma):
     assert calibration(make, 200, **horizon).returns.discounting.gamma == gamma
+
+
+@pytest.mark.parametrize(
+    ("make", "gamma"), [(lambda: nodeq_envs.make("nodeq/EdgeOffloading-v0"), 0), (Billed, 0.99)]
+)
+def test_a_repeated_action_is_told_from_a_delayed_reward(make, gamma):
+    assert calibration(make, 350, epsilon=0.6, repeat=100).returns.discounting.gamma == gamma
 
 
 def test_durations_count_unless_the_task_says_otherwise():
