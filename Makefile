@@ -17,8 +17,9 @@ demo: $(INSTALLED)
 	$(BIN)/python tuned_examples/platform_nodeq.py --out $$run && \
 	$(BIN)/nodeq plot $$run
 
+# Many tests wait for other processes, so three workers fill two cores. The slowest files come first.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 # Trains, saves, resumes and exports every kind of model on this machine's GPU.
 gpu-check: $(INSTALLED)
