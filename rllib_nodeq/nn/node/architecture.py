@@ -35,7 +35,7 @@ class NetworkOptions(Options):
     choice_rank: PositiveInt = 16
     parameter_map: Literal["in_order"] | list[list[int | str]] | None = None
     action_structure: Literal["chain", "sum"] | None = None
-    share_alike: bool = True
+    share_alike: bool | None = None
     pictures: list[str] | None = None
     normalize_observations: bool = True
     clip_observations: bool = False
@@ -66,7 +66,7 @@ class NetworkOptions(Options):
         }
         is_plain = not (self.encoder or self.memory or self.agent_ids)
         has_readings = own_readings(codec, self.choice_rank).size > 0
-        decided["share_alike"] = self.share_alike and is_plain and has_readings
+        decided["share_alike"] = self.share_alike is not False and is_plain and has_readings
         if is_sum and self.field == "linear":
             decided["field_config"] = _SLOW_WAVES | self.field_config
         return self.model_copy(update=decided)

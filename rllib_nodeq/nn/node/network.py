@@ -96,7 +96,7 @@ class NodeQNetwork(nn.Module):
         inputs = self.memory.output_size if self.memory else size
         inputs += _IDENTITY_SIZE if self.identity else 0
         self.context = mlp(inputs, size := width, depth=1) if inputs > size else None
-        readings = places.shape[1] * options.share_alike
+        readings = places.shape[1] if options.share_alike else 0
         self.curves = Curves(size - len(places) * readings, codec.actions, options, readings)
         self.team = Sum() if options.team == "sum" else None
         if roster and options.team == "mixer":
