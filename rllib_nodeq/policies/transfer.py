@@ -154,7 +154,7 @@ def _codes(old: ChoiceHead, new: ChoiceHead) -> Weights:
     for name, values in new.codes.named_parameters():
         before = old.codes.get_parameter(name).unflatten(0, (old.parts, *old.shape))
         after = torch.zeros_like(values).unflatten(0, (new.parts, *new.shape))
-        weights[f"codes.{name}"] = _over(after, before).flatten(0, 2)
+        weights[f"codes.{name}"] = _over(after, before * (old.gain / new.gain)).flatten(0, 2)
     if old.mixtures is not None and new.mixtures is not None:
         weights["mixtures"] = _over(new.mixtures.clone(), old.mixtures)
     return weights
@@ -173,6 +173,8 @@ def _changes(old: NodeQNetwork, new: NodeQNetwork) -> Iterator[str]:
             yield f"{name} is new."
         elif (shapes := (before[name].shape, after[name].shape))[0] != shapes[1]:
             yield f"{name} went from shape {shapes[0]} to {shapes[1]}; leading entries are matched."
+    if old.options.share_alike and not new.options.share_alike:
+        yield "Parts or choices no longer have a row each, so what they shared is learned again."
     first, second = old.codec.actions, new.codec.actions
     nouns = ("parts", "choices", "parameters")
     for noun, had, has in zip(nouns, first.shape, second.shape, strict=True):

@@ -47,8 +47,8 @@ def test_new_readings_and_choices_leave_q_as_it_was(kept, added, counts):
     before = spaces.Dict(kept=kept, list=box(-5, 5, 2))
     after = spaces.Dict(added=added, kept=kept, list=box(-5, 5, 3, np.float64))
     old, new = (
-        calibrated(random_network(choices(counts[0]), before)),
-        blank(after, choices(counts[1])),
+        calibrated(random_network(choices(counts[0]), before, share_alike=False)),
+        blank(after, choices(counts[1]), share_alike=False),
     )
     notes = " ".join(transfer(old, new))
     after.seed(0)
@@ -58,6 +58,14 @@ def test_new_readings_and_choices_leave_q_as_it_was(kept, added, counts):
     assert "(2,) to (3,)" in notes
     assert f"from {counts[0]} to {counts[1]} choices" in notes
     assert "curves" not in notes
+
+
+def test_what_choices_shared_is_kept_with_their_rows_and_otherwise_named():
+    two, three = (spaces.OneOf([box(0, 1)] * count) for count in (2, 3))
+    old = calibrated(random_network(two, rows := spaces.Box(-1, 1, (2, 4))))
+    assert transfer(old, new := blank(rows, two)) == []
+    assert q_of(new, np.ones((2, 4))) == pytest.approx(q_of(old, np.ones((2, 4))))
+    assert "learned again" in " ".join(transfer(old, blank(rows, three)))
 
 
 def test_a_reading_that_never_varied_has_no_weight_once_it_does():

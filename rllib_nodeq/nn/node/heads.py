@@ -35,7 +35,7 @@ class ChoiceHead(nn.Module):
             nn.init.zeros_(parameter)
         outputs = self.codes.out_features // (parts if parts > 1 else choices)
         self.shared = SharedCodes(inputs, readings, outputs) if readings else None
-        self._is_slow = parts > 1 or readings > 0
+        self.gain = _SLOW_GAIN if parts > 1 or readings else 1.0
         self.mixtures = None
         if choices > rank:
             # Choices start nearly alike, so that untried ones look average rather than lucky.
@@ -62,7 +62,7 @@ class ChoiceHead(nn.Module):
 
     def levels(self, features: Tensor) -> Tensor:
         """[B, F] features -> [N, K] last entries of the codes."""
-        if self._is_slow:
+        if self.gain != 1:
             levels = self._bases(features)[:, :, -1]
         else:
             last = slice(self.shape[1] - 1, None, self.shape[1])
@@ -74,14 +74,14 @@ class ChoiceHead(nn.Module):
         """Features -> [N, R, C]."""
         if self.shared is not None:
             state, own = _split(features, self.codes.in_features)
-            codes = self.shared(state, own).add(self.codes(state), alpha=_SLOW_GAIN)
+            codes = self.shared(state, own).add(self.codes(state), alpha=self.gain)
             return codes.view(-1, *self.shape)
         if features.ndim == 2:
             codes = self.codes(features)
         else:
             weight = self.codes.weight.unflatten(0, (self.parts, -1))
             codes = torch.einsum("bpf,pof->bpo", features, weight).flatten(1) + self.codes.bias
-        return (codes * _SLOW_GAIN if self._is_slow else codes).reshape(-1, *self.shape)
+        return (codes if self.gain == 1 else codes * self.gain).reshape(-1, *self.shape)
 
     def _state_value(self, features: Tensor) -> Tensor:
         """Features -> [N, 1]."""
