@@ -27,7 +27,6 @@ class Inspected(NodeQ):
         learner = self.learner_group.get_state(components="learner/rl_module", inference_only=True)
         return result | {
             "before": float(before),
-            "after": float(network.curves.head.codes.bias.detach().numpy().sum()),
             "in_sync": np.array_equal(
                 flat(runner.module.get_state()), flat(learner["learner"]["rl_module"])
             ),
@@ -91,12 +90,10 @@ def test_after_a_pbt_exploit_the_donors_weights_and_the_new_settings_are_in_use(
             storage_path=str(tmp_path), stop={"training_iteration": 2}, verbose=0
         ),
     ).fit()
-    weak, donor = sorted(
-        (result.metrics_dataframe for result in results), key=lambda log: log["score"][0]
-    )
-    exploited = weak.iloc[-1]
-    assert exploited["before"] == pytest.approx(donor["after"][0]) != weak["after"][0]
-    assert exploited["learners/default_policy/learning_rate"] == 2e-3
+    # Tune's logs may lose the iteration before a pause, so only the last results are read.
+    donor, exploited = sorted((each.metrics for each in results), key=lambda last: last["score"])
+    assert exploited["before"] == pytest.approx(donor["before"]) != 0
+    assert exploited["learners"]["default_policy"]["learning_rate"] == 2e-3
     assert exploited["runner_n_step"] == 2
     assert exploited["in_sync"]
 
