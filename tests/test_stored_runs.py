@@ -47,10 +47,11 @@ class StoredRun:
     def assert_acts_the_same(self, policy):
         for decision in self.expected["decisions"]:
             observation, agent = from_json(decision["observation"]), decision["agent"]
-            action = np.hstack(tree.flatten(policy.act(observation, agent=agent)))
+            action = np.hstack(tree.flatten(policy.start().act(observation, agent=agent)))
             np.testing.assert_allclose(action, decision["action"], rtol=1e-4, atol=1e-5)
             for sample in decision.get("q_values", []):
-                q = policy.q_values(observation, sample["choice"], sample["parameters"], agent)
+                choice, parameters = sample["choice"], sample["parameters"]
+                q = policy.q_values(observation, choice, parameters, agent, part=0)
                 np.testing.assert_allclose(q, sample["q"], rtol=1e-4, atol=1e-5)
 
     def assert_went_on(self, row):
@@ -71,7 +72,9 @@ def from_json(observation):
 
 
 def each_of(runs):
-    return pytest.mark.parametrize("run", runs, ids=lambda run: run.name)
+    return pytest.mark.parametrize(
+        "run", runs, ids=lambda run: f"{run.folder.parent.name}-{run.name}"
+    )
 
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -110,8 +113,11 @@ def test_the_checkpoint_opens_by_itself_with_its_whole_replay(run):
         [replays] = algo.get_state("replay")["replay"]
         for policy, stored in run.replay.items():
             steps = replays[policy]
-            assert (~steps["last"]).sum() == stored["size"]
             assert steps["reward"].sum() == pytest.approx(stored["sums"]["reward"], rel=1e-4)
+            if "rows" in stored:
+                assert len(steps["last"]) == stored["rows"]
+                continue
+            assert (~steps["last"]).sum() == stored["size"]
             assert np.nansum(steps["folded_discount"]) == pytest.approx(
                 stored["sums"]["discount"], rel=1e-4
             )

@@ -20,20 +20,21 @@ import nodeq_envs
 
 _PLAYER = [(0, 20), (-15, 15), (-1, 1), (-1, 1), (-np.pi, np.pi)]
 _BALL_AND_EXTRAS = [(0, 20), (-15, 15), (-3, 3), (-3, 3), (-1, 1), (-1, 1), (-7.01, 14.02)]
-# Each task's observation bounds, and its unit of reward.
+# Each task's observation bounds, if not those of its space, and its unit of reward.
 _SCALES = {
     "nodeq/Platform-v0": ([(0, 1)] * 9, 1),
     "nodeq/Goal-v0": (_PLAYER * 2 + _BALL_AND_EXTRAS, 50),
-    "nodeq/EdgeOffloading-v0": ([(0.5, 8), (0.2, 2), (0, 25), (0.2, 3)] * 10, 1),
+    "nodeq/EdgeOffloading-v0": (None, 1),
 }
 
 
 def scaled(name: str) -> gym.Env:
     """Build the task with observations in about [-1, 1] and rewards up to 1."""
     bounds, unit = _SCALES[name]
-    low, high = np.array(bounds, np.float32).T
-    space = gym.spaces.Box(-np.inf, np.inf, low.shape)
     env = FlattenObservation(nodeq_envs.make(name))
+    own = env.observation_space
+    low, high = np.array(bounds, np.float32).T if bounds else (own.low, own.high)
+    space = gym.spaces.Box(-np.inf, np.inf, low.shape)
     if isinstance(env.action_space[0], gym.spaces.OneOf):
         env = _without_one_of(env)
     env = TransformObservation(env, lambda x: 2 * (x - low) / (high - low) - 1, space)

@@ -15,7 +15,7 @@ from rllib_nodeq.spaces import LEGAL, Codec
 
 # In standard errors. Chance gives this to one pair of features in 500 million.
 _SIGNIFICANT = 6.0
-_EXAMINED_ROWS, _STRETCH = 8192, 128
+_EXAMINED_ROWS = 8192
 _RANDOM_FEATURES, _MAX_FEATURES, _LONGEST_DELAY = 64, 2048, 32
 
 
@@ -74,7 +74,7 @@ def examine(replay: Replay, codec: Codec) -> Verdict:
         together = trajectory[now[delay:]] == trajectory[now[:-delay]]
         delayed[:-delay, delay - 1] += unexplained[delay:] * together
         delayed[delay:, delay - 1] -= unexplained[:-delay] * together
-    if _related(causes, _standard([delayed]), in_runs=True):
+    if _related(causes, _standard([delayed])):
         return Verdict.DEPENDENT
     return Verdict.INDEPENDENT if _related(causes, rewards[:, None]) else Verdict.UNKNOWN
 
@@ -95,14 +95,6 @@ def _features(columns: list[np.ndarray], rng: np.random.Generator) -> np.ndarray
     return _standard([plain, np.abs(plain).round(9), waves])
 
 
-def _related(causes: np.ndarray, effects: np.ndarray, in_runs: bool = False) -> bool:
-    """Whether any of [N, C] standardised causes goes with any of [N, E] effects.
-
-    Rows that come `in_runs`, as repeated actions do, are worth fewer than N independent ones. The
-    spread between stretches of them says how many fewer.
-    """
-    variance: Any = len(causes)
-    if in_runs and (count := len(causes) // _STRETCH) > 1:
-        stretches = zip(np.array_split(causes, count), np.array_split(effects, count), strict=True)
-        variance = np.maximum(variance, count * np.var([c.T @ e for c, e in stretches], axis=0))
-    return bool((np.abs(causes.T @ effects) > _SIGNIFICANT * np.sqrt(variance)).any())
+def _related(causes: np.ndarray, effects: np.ndarray) -> bool:
+    """Whether any of [N, C] standardised causes goes with any of [N, E] effects."""
+    return bool((np.abs(causes.T @ effects) > _SIGNIFICANT * np.sqrt(len(causes))).any())

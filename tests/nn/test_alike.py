@@ -2,6 +2,7 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, OneOf, Tuple
 
+from rllib_nodeq import NodeQError
 from rllib_nodeq.nn.node.alike import own_readings
 from rllib_nodeq.spaces import Codec
 from tests.nn.random_networks import random_network, seen
@@ -45,3 +46,12 @@ def test_what_is_shared_follows_the_rows_when_they_change_places(actions):
     )
     assert not before.allclose(after)
     torch.testing.assert_close(after, before[order])
+
+
+@pytest.mark.parametrize(
+    ("observations", "options"), [(box(0, 1, 7), {}), (Box(0, 1, (3, 2)), {"memory": True})]
+)
+def test_sharing_is_refused_where_it_cannot_apply(observations, options):
+    assert not random_network(DEVICES, observations, **options).options.share_alike
+    with pytest.raises(NodeQError, match="share_alike needs"):
+        random_network(DEVICES, observations, share_alike=True, **options)

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.nn.node.alike import own_readings
 from rllib_nodeq.options import Options
 from rllib_nodeq.spaces import Codec
@@ -58,15 +59,22 @@ class NetworkOptions(Options):
         is_sum = codec.actions.shape[0] > 1
         decided: dict[str, Any] = {
             "action_structure": codec.actions.structure,
+            "share_alike": self.share_alike is not False and self._can_share(codec),
             "team": self.team or "independent",
             "agent_ids": bool(self.agent_ids),
             "pictures": codec.observations.pictures,
             "width": self.width or (256 if is_sum else 128),
             "training_resolution": self.training_resolution or (33 if is_sum else 65),
         }
-        is_plain = not (self.encoder or self.memory or self.agent_ids)
-        has_readings = own_readings(codec, self.choice_rank).size > 0
-        decided["share_alike"] = self.share_alike is not False and is_plain and has_readings
+        if self.share_alike and not decided["share_alike"]:
+            raise NodeQError(
+                "share_alike needs parts or choices that are alike, with a row of the observation "
+                "each, and no encoder, memory or agent_ids. Leave it at its default."
+            )
         if is_sum and self.field == "linear":
             decided["field_config"] = _SLOW_WAVES | self.field_config
         return self.model_copy(update=decided)
+
+    def _can_share(self, codec: Codec) -> bool:
+        is_plain = not (self.encoder or self.memory or self.agent_ids)
+        return is_plain and own_readings(codec, self.choice_rank).size > 0

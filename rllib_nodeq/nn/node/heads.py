@@ -62,11 +62,12 @@ class ChoiceHead(nn.Module):
 
     def levels(self, features: Tensor) -> Tensor:
         """[B, F] features -> [N, K] last entries of the codes."""
-        if self.gain != 1:
+        if self.shared is not None:
             levels = self._bases(features)[:, :, -1]
         else:
             last = slice(self.shape[1] - 1, None, self.shape[1])
             levels = nn.functional.linear(features, self.codes.weight[last], self.codes.bias[last])
+            levels = (levels if self.gain == 1 else levels * self.gain).view(-1, self.shape[0])
         levels = levels if self.mixtures is None else levels @ self.mixtures.T
         return levels + self._state_value(features)
 
@@ -113,8 +114,9 @@ class Handover(nn.Module):
         if self._sizes[1]:
             features, own = _split(features, self._sizes[0])
             own = own.reshape(len(choice), -1, self._sizes[1])
-            rows = torch.arange(len(choice), device=choice.device)
-            handed.append(own[:, 0] if self.head.parts > 1 else own[rows, choice])
+            if self.head.parts == 1:
+                own = own.take_along_dim(choice[:, None, None], dim=1)
+            handed.append(own[:, 0])
         if self.head.parts == 1:
             return self.head.chosen(self.layers(torch.cat([features, *handed], dim=1)), choice)
         # The features' share of the layer is the same for every part.

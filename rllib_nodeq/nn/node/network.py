@@ -87,8 +87,10 @@ class NodeQNetwork(nn.Module):
         scales = options.normalize_observations and not self.takes_raw_observations
         self.normalizer = Normalizer(codec.observations, scales, options.clip_observations)
         self.encoder = encoder
-        places = torch.tensor(own_readings(codec, options.choice_rank))
-        self.register_buffer("own_places", places if options.share_alike else None, False)
+        places = (
+            own_readings(codec, options.choice_rank) if options.share_alike else np.zeros((0, 0))
+        )
+        self.register_buffer("own_places", torch.tensor(places) if places.size else None, False)
         size, width = self._encoded_size(), options.width or 0
         agents = len(roster.members) if roster else 0
         self.identity = nn.Embedding(agents, _IDENTITY_SIZE) if options.agent_ids else None
@@ -96,8 +98,7 @@ class NodeQNetwork(nn.Module):
         inputs = self.memory.output_size if self.memory else size
         inputs += _IDENTITY_SIZE if self.identity else 0
         self.context = mlp(inputs, size := width, depth=1) if inputs > size else None
-        readings = places.shape[1] if options.share_alike else 0
-        self.curves = Curves(size - len(places) * readings, codec.actions, options, readings)
+        self.curves = Curves(size - places.size, codec.actions, options, places.shape[1])
         self.team = Sum() if options.team == "sum" else None
         if roster and options.team == "mixer":
             self.team = Mixer(agents, size, roster.state_size)
