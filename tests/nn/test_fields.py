@@ -4,6 +4,7 @@ import torch
 
 from rllib_nodeq.errors import NonFiniteError
 from rllib_nodeq.nn import LinearField, MLPField, Solver, VectorField
+from rllib_nodeq.nn.node.fields.units import integrate
 from rllib_nodeq.nn.node.solvers import interpolate
 from tests.nn.random_networks import Oscillator, shake
 
@@ -68,6 +69,30 @@ def test_gradients_match_finite_differences(case):
 
     inputs = (code.requires_grad_(), *field.parameters())
     assert torch.autograd.gradcheck(solve, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize(
+    ("rows", "hidden", "steps", "size"), [(1, 5, 1, 1), (70, 32, 8, 1), (33, 12, 3, 100)]
+)
+def test_the_kernel_agrees_with_torch_in_double_precision(rows, hidden, steps, size):
+    torch.manual_seed(0)
+    shapes = [(rows, hidden), (hidden, hidden), (hidden,), (hidden,)]
+    given, sizes = [torch.randn(shape) for shape in shapes], torch.rand(rows, 1) / steps
+    given[0] *= size
+    weights, found = [torch.randn(rows, hidden), torch.randn(rows, 4 * steps + 1)], []
+    for dtype in (torch.float32, torch.float64):
+        inputs = [each.to(dtype).requires_grad_() for each in given]
+        outputs = integrate(*inputs, sizes.to(dtype), steps)
+        found.append([*outputs, *torch.autograd.grad(outputs, inputs, weights)])
+    for actual, expected in zip(*found, strict=True):
+        assert (actual - expected).abs().max() < 1e-4 * expected.abs().max()
+
+
+def test_the_kernel_keeps_a_nan():
+    field = shake(MLPField())
+    code = torch.zeros(2, field.code_size)
+    code[0, 0] = torch.nan
+    assert field.q_at(code, torch.ones(2), Solver()).q.isnan().tolist() == [True, False]
 
 
 def test_adjoint_gradients_match_backpropagation(case):

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +13,8 @@ from rllib_nodeq.errors import NonFiniteError
 # Nodes at which an adaptive solver reports its state; Hermite cubics fill in between.
 _ADAPTIVE_SEGMENTS = 64
 _MAX_ADAPTIVE_STEPS, _MIN_ADAPTIVE_STEP = 2000, 1e-12
+#: Of RK4's four stages: the share of a step that follows each, and its weight in the step's mean.
+STAGE_REACH, STAGE_WEIGHTS = (0.5, 0.5, 1.0, 1.0), (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 
 
 class Solver(NamedTuple):
@@ -30,45 +32,36 @@ class Solver(NamedTuple):
         return _ADAPTIVE_SEGMENTS if self.method == "dopri5" else self.steps
 
 
-class Step(NamedTuple):
-    """One RK4 step, in terms of the rates that `rk4` was given.
-
-    Attributes:
-        mean: The weighted mean of the four stages: the state moves by this times the step.
-        last: The fourth stage.
-        end: The rate at the new state. `(last - end) * step / 6` is the difference from an
-            embedded third-order method, so it estimates the local error at no extra cost.
-    """
-
-    mean: Tensor
-    last: Tensor
-    end: Tensor
-
-
 def rk4(
     rate: Callable[[Tensor], Tensor],
     move: Callable[[Tensor, Tensor, float], Tensor],
     state: Tensor,
-    first: Tensor,
     steps: int,
-) -> Iterator[Step]:
-    """Run the classical Runge-Kutta method.
+) -> Tensor:
+    """Return [4 * steps + 1, N, R] rates: at the classical Runge-Kutta stages, and at the end.
 
     Args:
         rate: What drives the state: its derivative, or something that is affine in.
-        move: `move(state, rate, fraction)` advances by that fraction of a step.
+        move: `move(state, rate, reach)` advances by that fraction of a step.
         state: [N, S] initial state.
-        first: `rate(state)`.
         steps: How many steps to take.
     """
+    rates = [rate(state)]
     for _ in range(steps):
-        second = rate(move(state, first, 0.5))
-        third = rate(move(state, second, 0.5))
-        last = rate(move(state, third, 1.0))
-        mean = torch.lerp(second, third, 0.5).lerp(torch.lerp(first, last, 0.5), 1 / 3)
-        state = move(state, mean, 1.0)
-        first = rate(state)
-        yield Step(mean, last, first)
+        for reach in STAGE_REACH[:3]:
+            rates.append(rate(move(state, rates[-1], reach)))
+        state = move(state, _step_mean(*rates[-4:]), STAGE_REACH[3])
+        rates.append(rate(state))
+    return torch.stack(rates)
+
+
+def step_means(rates: Tensor) -> Tensor:
+    """[4 * steps + 1, ...] rates -> [steps, ...] means, by which each step moves the state."""
+    return _step_mean(*rates[:-1].unflatten(0, (-1, 4)).unbind(1))
+
+
+def _step_mean(first: Tensor, second: Tensor, third: Tensor, last: Tensor) -> Tensor:
+    return torch.lerp(second, third, 0.5).lerp(torch.lerp(first, last, 0.5), 2 * STAGE_WEIGHTS[0])
 
 
 def odeint(field: nn.Module, state: Tensor, length: Tensor, solver: Solver, nodes: int) -> Tensor:

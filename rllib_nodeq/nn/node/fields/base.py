@@ -1,12 +1,11 @@
 """The interface of a vector field, and the solves that work for any."""
 
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rllib_nodeq.nn.node.solvers import Solver, Step, interpolate, odeint, rk4
+from rllib_nodeq.nn.node.solvers import Solver, interpolate, odeint, rk4, step_means
 
 
 class Solution(NamedTuple):
@@ -52,35 +51,25 @@ class VectorField(nn.Module):
             states = odeint(self, start, start.new_ones(()), solver, solver.segments + 1)
             slopes = self(states.flatten(0, 1))[:, -1].view(len(states), -1)
             return interpolate(states[..., -1].T, slopes.T, points)
-        first, steps = self._rk4(start, 1 / solver.steps, solver.steps)
-        rates = [rate for step in steps for rate in (step.mean, step.end)]
-        f_q = self._q_derivatives([first, *rates]).T
-        rises = torch.cat([start[:, -1:], f_q[:, 1::2] / solver.steps], dim=1)
-        return interpolate(rises.cumsum(dim=1), f_q[:, ::2], points)
+        _, f_q = self._rk4(start, torch.full_like(start[:, :1], 1 / solver.steps), solver.steps)
+        rises = torch.cat([start[:, -1:], step_means(f_q.T).T / solver.steps], dim=1)
+        return interpolate(rises.cumsum(dim=1), f_q[:, ::4], points)
 
     def _flow(self, start: Tensor, length: Tensor, solver: Solver) -> tuple[Tensor, Tensor | None]:
         """[N, S] state and [N, 1] lengths -> the [N, S] state there, and Q's [N] error."""
         if solver.method != "fused":
             return odeint(self, start, length, solver, nodes=2)[-1], None
         size = length / solver.steps
-        means, lasts, ends = zip(*self._rk4(start, size, solver.steps)[1], strict=True)
-        state = torch.addcmul(start, length, self._derivative(torch.stack(means).mean(dim=0)))
-        gaps = self._q_derivatives(lasts) - self._q_derivatives(ends)
-        return state, gaps.abs().sum(dim=0) * size[:, 0] / 6
+        derivative, f_q = self._rk4(start, size, solver.steps)
+        # The rate at a step's end, in place of its last stage, gives a method of third order.
+        gaps = f_q[:, 3::4] - f_q[:, 4::4]
+        return torch.addcmul(start, length, derivative), gaps.abs().sum(dim=1) * size[:, 0] / 6
 
-    # A field may integrate in cheaper coordinates by overriding the next three together.
+    def _rk4(self, start: Tensor, size: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+        """Take `steps` of [N, 1] `size`. A field may override this to use cheaper coordinates.
 
-    def _rk4(
-        self, start: Tensor, size: Tensor | float, steps: int
-    ) -> tuple[Tensor, Iterator[Step]]:
-        """Return the first rate, and `steps` RK4 steps of one `size`, or of [N, 1] sizes."""
-        first = self(start)
-        return first, rk4(self, lambda y, rate, part: y + rate * (size * part), start, first, steps)
-
-    def _derivative(self, rate: Tensor) -> Tensor:
-        """[N, R] rate -> [N, S] derivative of the state."""
-        return rate
-
-    def _q_derivatives(self, rates: Sequence[Tensor]) -> Tensor:
-        """T rates, each [N, R] -> [T, N] derivatives of Q."""
-        return torch.stack([rate[:, -1] for rate in rates])
+        Returns:
+            The [N, S] mean derivative, and [N, 4 * steps + 1] f_Q at every stage and at the end.
+        """
+        rates = rk4(self, lambda y, rate, reach: y.addcmul(size, rate, value=reach), start, steps)
+        return step_means(rates).mean(dim=0), rates[..., -1].T

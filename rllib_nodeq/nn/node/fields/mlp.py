@@ -1,12 +1,10 @@
 """The paper's general vector field."""
 
-from collections.abc import Iterator, Sequence
-
 import torch
 from torch import Tensor, nn
 
 from rllib_nodeq.nn.node.fields.base import VectorField
-from rllib_nodeq.nn.node.solvers import Step, rk4
+from rllib_nodeq.nn.node.fields.units import integrate
 
 
 class MLPField(VectorField):
@@ -64,32 +62,14 @@ class MLPField(VectorField):
         derivative = self.output(units) * self._GAIN
         return derivative if self.autonomous else nn.functional.pad(derivative, (1, 0), value=1.0)
 
-    # The fused solver's rate is sigmoid(2u) for the units' inputs u. That is (tanh(u) + 1) / 2,
-    # and torch computes it several times faster than tanh.
-
-    def _derivative(self, rate: Tensor) -> Tensor:
-        return self._change(2 * rate - 1)
-
-    def _q_derivatives(self, rates: Sequence[Tensor]) -> Tensor:
-        weight, bias = self.output.weight[-1], self.output.bias[-1]
-        sums = torch.stack([rate @ weight for rate in rates])
-        return torch.add(bias - weight.sum(), sums, alpha=2) * self._GAIN
-
-    def _rk4(
-        self, start: Tensor, size: Tensor | float, steps: int
-    ) -> tuple[Tensor, Iterator[Step]]:
-        # v = 2u obeys v' = sigmoid(v) @ coupling + drift. RK4 commutes with that change of
-        # coordinates, and a stage then takes one matrix product instead of two.
-        weight = 2 * self.hidden.weight
-        coupling = (weight[:, -self.code_size :] @ self.output.weight).T * (2 * self._GAIN)
-        drift = weight @ self._derivative(start.new_zeros(1, len(weight)))[0]
-
-        def move(inputs: Tensor, rate: Tensor, part: float) -> Tensor:
-            velocity = torch.addmm(drift, rate, coupling)
-            if isinstance(size, Tensor):
-                return torch.addcmul(inputs, size, velocity, value=part)
-            return torch.add(inputs, velocity, alpha=size * part)
-
-        inputs = 2 * self.hidden(start)
-        first = torch.sigmoid(inputs)
-        return first, rk4(torch.sigmoid, move, inputs, first, steps)
+    def _rk4(self, start: Tensor, size: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+        # For the units' inputs u, tanh(u) is 2 sigmoid(2u) - 1, which is quicker, and v = 2u obeys
+        # v' = sigmoid(v) @ coupling + drift. RK4 commutes with that change of coordinates, and a
+        # stage then takes one matrix product instead of two.
+        weight, gains = 2 * self.hidden.weight, self.output.weight * (2 * self._GAIN)
+        coupling = (weight[:, -self.code_size :] @ gains).T
+        rest = self._change(start.new_full((len(weight),), -1.0))
+        mean, f_q = integrate(
+            2 * self.hidden(start), coupling, weight @ rest, gains[-1], size, steps
+        )
+        return self._change(2 * mean - 1), f_q + rest[-1]
