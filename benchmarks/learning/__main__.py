@@ -33,7 +33,9 @@ def main() -> None:
         for method in TASKS[task].methods
         for seed in TASKS[task].seeds(method)
     ]
-    wanted = [run for run in runs if arguments.methods is None or run[1] in arguments.methods]
+    # Methods take turns, so that all meet the same changes in the machine's speed.
+    wanted = sorted(runs, key=lambda run: run[2])
+    wanted = [run for run in wanted if arguments.methods is None or run[1] in arguments.methods]
     wanted = [run for run in wanted if arguments.seeds is None or run[2] < arguments.seeds]
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
         for future in [pool.submit(methods.measure, *run) for run in wanted]:

@@ -23,7 +23,7 @@ from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 
 from benchmarks import ROOT
-from benchmarks.learning import peer_tasks
+from benchmarks.learning import peer_tasks, sac
 from benchmarks.learning.plan import TASKS, Task
 from rllib_nodeq import evaluate, load_policy, start_ray
 from rllib_nodeq.experiments.run_folder import STEPS
@@ -57,7 +57,8 @@ def run(task: Task, method: str, seed: int) -> dict[str, Any]:
     if method.startswith("ppo"):
         start_ray(num_cpus=2)
     torch.set_num_threads(1)
-    return (_ppo if method.startswith("ppo") else _nodeq)(task, method, seed)
+    train = _ppo if method.startswith("ppo") else _sac if method in sac.PACKAGES else _nodeq
+    return train(task, method, seed)
 
 
 def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
@@ -80,7 +81,7 @@ def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
             results["dopri5"] = evaluate(accurate, episodes, evaluation_seed + seed)[task.measure]
         return results
 
-    return _train(task, config, config.total_steps, score)
+    return _train(task, config.build_algo, config.total_steps, score)
 
 
 def _ppo(task: Task, method: str, seed: int) -> dict[str, Any]:
@@ -105,14 +106,24 @@ def _ppo(task: Task, method: str, seed: int) -> dict[str, Any]:
 
         return peer_tasks.score(name, act, episodes, evaluation_seed + seed)
 
-    return _train(task, config, _PPO_STEPS, score)
+    return _train(task, config.build_algo, _PPO_STEPS, score)
+
+
+def _sac(task: Task, method: str, seed: int) -> dict[str, Any]:
+    config = task.config()
+    return _train(
+        task,
+        lambda: sac.SoftActorCritic(method, config.env, seed),
+        config.total_steps,
+        lambda algo, episodes, evaluation_seed: algo.score(episodes, evaluation_seed + seed),
+    )
 
 
 def _train(
-    task: Task, config: Any, steps: int, score: Callable[..., dict[str, Any]]
+    task: Task, build: Callable[[], Any], steps: int, score: Callable[..., dict[str, Any]]
 ) -> dict[str, Any]:
     started = time.process_time()
-    algo = config.build_algo()
+    algo = build()
     build_seconds, seconds, done, curve = time.process_time() - started, 0.0, 0, []
     while done < steps:
         started = time.process_time()

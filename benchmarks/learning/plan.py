@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 class Task(NamedTuple):
     """A tuned example, the methods that run on it, and how it is scored.
 
-    A method is `nodeq`, `nodeq-mlp`, `team-NAME`, `bins-N`, `ppo`, `ppo-quick` or `mp-dqn`.
+    A method is `nodeq`, `nodeq-mlp`, `team-NAME`, `bins-N`, `ppo`, `ppo-quick`, `mp-dqn`,
+    `sac` or `sbx`.
     Beside NodeQ's score stands the best `published` one, or else the `optimum`. A score is the
     `measure` divided by `rounds`.
     """
@@ -69,7 +70,9 @@ TASKS = {
     "moving": Task("Moving", "moving", published="about 1.7", **_LONG_EPISODES),
     "sliding": Task("Sliding", "sliding", published="none", **_LONG_EPISODES),
     **{
-        name.lower(): Task(name, "mujoco", env=f"{name}-v5", published=sac, **_ROBOTS)
+        name.lower(): Task(
+            name, "mujoco", ("nodeq", "sac", "sbx"), env=f"{name}-v5", published=sac, **_ROBOTS
+        )
         for name, sac in _SAC.items()
     },
     "precision-1": Task(

@@ -1,5 +1,6 @@
 """`python -m benchmarks.logs [SECTION...]`. Logs and policies are kept in `runs/logs`."""
 
+import functools
 import json
 import statistics
 import time
@@ -10,11 +11,11 @@ import torch
 
 from benchmarks.logs.cloning import clone
 from benchmarks.logs.controllers import FOLDER, TASKS, TEACHER_SEED, logged, played, teachers
+from benchmarks.logs.iql import implicit_q_learning
 from benchmarks.tables import Rows, print_sections
 from rllib_nodeq import NodeQConfig, estimate, evaluate, load_policy
 
 SEEDS, KINDS = (0, 1, 2), ("poor", "middling", "mixed")
-_CLONE_STEPS = 4000
 _GOAL_SUCCESS, _ONLINE_BUDGET = 0.7, 60_000
 
 
@@ -25,9 +26,14 @@ def kept(path: Path, measure: Callable[[], dict]) -> dict:
     return json.loads(path.read_text())
 
 
+def _return_of(controller: Callable, task: str, seed: int) -> float:
+    env, _, episodes = TASKS[task]
+    return played(controller, env, max(4000, 200_000 // episodes), 2**20 + seed)[1]
+
+
 def fitted(task: str, kind: str, seed: int) -> dict:
     """Return the scores of a fit and of a clone."""
-    (path, logged_return), env = logged(task, kind, 0), TASKS[task][0]
+    (path, logged_return), (env, _, episodes) = logged(task, kind, 0), TASKS[task]
     folder = FOLDER / task / f"fit-{kind}-{seed}"
 
     def measure() -> dict:
@@ -41,8 +47,8 @@ def fitted(task: str, kind: str, seed: int) -> dict:
         cloned = clone(path, policy.networks["default_policy"].codec, seed)
         return {
             "Logs": logged_return,
-            "Cloning": played(cloned, env, _CLONE_STEPS, 2**20 + seed)[1],
-            "NodeQ": evaluate(policy)["return_mean"],
+            "Cloning": _return_of(cloned, task, seed),
+            "NodeQ": evaluate(policy, episodes)["return_mean"],
             "seconds": seconds,
         }
 
@@ -55,7 +61,7 @@ def spread(values: list[float], form: str = ".3g") -> str:
 
 def fits() -> Rows:
     for task in TASKS:
-        online = evaluate(teachers(task)["online"])["return_mean"]
+        online = evaluate(teachers(task)["online"], TASKS[task].episodes)["return_mean"]
         for kind in KINDS:
             runs = [fitted(task, kind, seed) for seed in SEEDS]
             mean = {name: statistics.mean(run[name] for run in runs) for name in runs[0]}
@@ -69,6 +75,25 @@ def fits() -> Rows:
                 "Share of the way": f"{share:.0%}",
                 "CPU s": f"{mean['seconds']:.0f}",
             }
+
+
+def peer() -> Rows:
+    def measure(kind: str, seed: int) -> dict:
+        path, started = logged("Hopper", kind, 0)[0], time.process_time()
+        controller = implicit_q_learning(path, seed)
+        seconds = time.process_time() - started
+        return {"IQL": _return_of(controller, "Hopper", seed), "seconds": seconds}
+
+    for kind in KINDS:
+        row, paths = {"Hopper": kind}, [FOLDER / "Hopper" / f"iql-{kind}-{s}.json" for s in SEEDS]
+        sides = {
+            "IQL": [kept(paths[seed], functools.partial(measure, kind, seed)) for seed in SEEDS],
+            "NodeQ": [fitted("Hopper", kind, seed) for seed in SEEDS],
+        }
+        for name, runs in sides.items():
+            row[name] = spread([run[name] for run in runs], ".0f")
+            row[f"{name}, CPU s"] = f"{statistics.mean(run['seconds'] for run in runs):.0f}"
+        yield row
 
 
 def estimates() -> Rows:
@@ -89,13 +114,13 @@ def estimates() -> Rows:
                 "Logs": kind,
                 "Coverage": f"{found['coverage']:.0%}",
                 "Estimate": "none" if "note" in found else interval.format(**found),
-                "True return": f"{evaluate(policy)['return_mean']:.3g}",
+                "True return": f"{evaluate(policy, TASKS[task].episodes)['return_mean']:.3g}",
             }
 
 
 def steps_to_success(seed: int, data: Path | None) -> dict:
     """Return the steps after which the greedy policy first scores often enough, or else None."""
-    config = NodeQConfig().environment(TASKS["Goal"][0])
+    config = NodeQConfig().environment(TASKS["Goal"].env)
     config.set(seed=seed, total_steps=_ONLINE_BUDGET, evaluation_share=0, data=data and str(data))
     algo, success = config.build_algo(), 0.0
     while success < _GOAL_SUCCESS and algo.steps < _ONLINE_BUDGET:
@@ -122,4 +147,4 @@ def head_start() -> Rows:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print_sections({"fits": fits, "estimates": estimates, "head_start": head_start})
+    print_sections({"fits": fits, "peer": peer, "estimates": estimates, "head_start": head_start})

@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,21 @@ from rllib_nodeq.policies.evaluation import open_for
 from rllib_nodeq.policies.recording import play_trajectories
 
 FOLDER = Path("runs/logs")
-#: Each task's environment, and the steps of its online run.
-TASKS = {"Platform": ("nodeq/Platform-v0", 20_000), "Goal": ("nodeq/Goal-v0", 150_000)}
+
+
+class Task(NamedTuple):
+    """An environment, the `steps` of its online run, and the `episodes` that score a policy."""
+
+    env: str
+    steps: int
+    episodes: int = 1000
+
+
+TASKS = {
+    "Platform": Task("nodeq/Platform-v0", 20_000),
+    "Goal": Task("nodeq/Goal-v0", 150_000),
+    "Hopper": Task("Hopper-v5", 100_000, 20),
+}
 LOGGED_STEPS, TEACHER_SEED = 20_000, 100
 # How far each controller's return lies from a random one's to the online policy's.
 _SHARES = {"poor": 0.2, "middling": 0.5}
@@ -48,7 +62,7 @@ def played(controller, env: str, steps: int, seed: int) -> tuple[list[Trajectory
 
 def teachers(task: str) -> dict:
     """Return the `poor`, `middling` and `online` policies of a task, training them if need be."""
-    (env, steps), folder = TASKS[task], FOLDER / task
+    (env, steps, episodes), folder = TASKS[task], FOLDER / task
     if not (folder / "online").exists():
         config = NodeQConfig().environment(env)
         config.set(total_steps=steps, seed=TEACHER_SEED, steps_per_iteration=steps // 100)
@@ -58,10 +72,17 @@ def teachers(task: str) -> dict:
             snapshots.append(algo.greedy_policy())
         algo.stop()
         final = snapshots[-1]
-        low, high = played(noisy(final, 0, 1), env, 1000, 0)[1], evaluate(final)["return_mean"]
+        low, high = (
+            played(noisy(final, 0, 1), env, 1000, 0)[1],
+            evaluate(final, episodes)["return_mean"],
+        )
         early = snapshots[:12] + snapshots[12:50:4]
         shares = np.array(
-            [(played(noisy(each, 0), env, 600, 0)[1] - low) / (high - low) for each in early]
+            [
+                (played(noisy(each, 0), env, max(600, 50_000 // episodes), 0)[1] - low)
+                / (high - low)
+                for each in early
+            ]
         )
         for name, share in _SHARES.items():
             early[np.abs(shares - share).argmin()].save(folder / name)
@@ -78,7 +99,7 @@ def logged(task: str, kind: str, seed: int) -> tuple[Path, float]:
             share = 1 if name == "random" else _RANDOM_SHARE
             controller = noisy(policies.get(name, policies["poor"]), seed + index, share)
             steps = LOGGED_STEPS // len(_MIXTURES[kind])
-            trajectories += played(controller, TASKS[task][0], steps, seed + index)[0]
+            trajectories += played(controller, TASKS[task].env, steps, seed + index)[0]
         tables = list(map(_table, trajectories, itertools.count()))
         columns = {name: np.concatenate([each[name] for each in tables]) for name in tables[0]}
         pd.DataFrame(columns).to_parquet(path)
@@ -86,14 +107,16 @@ def logged(task: str, kind: str, seed: int) -> tuple[Path, float]:
 
 
 def _table(trajectory: Trajectory, episode: int) -> dict[str, np.ndarray]:
-    (choices, boxes), count = trajectory.actions, len(trajectory.rewards)
-    widest = max(box.shape[1] for box in boxes)
-    padded = np.array([np.pad(box, [(0, 0), (0, widest - box.shape[1])]) for box in boxes])
-    parameters = padded[choices, np.arange(count)]
+    count, parameters, chosen = len(trajectory.rewards), trajectory.actions, {}
+    if isinstance(parameters, tuple):
+        choices, boxes = parameters
+        widest = max(box.shape[1] for box in boxes)
+        padded = np.array([np.pad(box, [(0, 0), (0, widest - box.shape[1])]) for box in boxes])
+        parameters, chosen = padded[choices, np.arange(count)], {"choice": choices}
     return {
         "episode": np.full(count, episode),
         **{f"observation_{i}": each[:-1] for i, each in enumerate(trajectory.observations.T)},
-        "choice": choices,
+        **chosen,
         **{f"parameter_{i}": each for i, each in enumerate(parameters.T)},
         "reward": trajectory.rewards,
         "terminated": (np.arange(count) == count - 1) & trajectory.terminated,

@@ -10,6 +10,7 @@ torch.set_num_threads(1)
 print_sections(
     {
         "throughput": training.throughput,
+        "robots": training.robots,
         "agents": training.agents,
         "updates": networks.growth,
         "solvers": networks.solvers,

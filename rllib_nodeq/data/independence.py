@@ -5,7 +5,6 @@ at each step, and later rewards are only noise in its targets.
 """
 
 import enum
-from typing import Any
 
 import numpy as np
 
