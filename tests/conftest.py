@@ -1,15 +1,19 @@
 import pytest
 from hypothesis import settings
 
-import tests.offline  # noqa: F401 - before anything imports Ray
+import tests.offline  # Before anything imports Ray.
+import tests.site.sitecustomize  # noqa: F401
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def ray_runtime():
-    """An embedded Ray that claims four CPUs, so that tests can place actors on any machine."""
+    """An embedded Ray that claims four CPUs, so that tests can place actors on any machine.
+
+    It ends with the file, since an idle Ray keeps using the CPU.
+    """
     from rllib_nodeq.algorithms import runtime
 
     runtime.start_ray(num_cpus=4)

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+SITE = ROOT / "tests" / "site"
 # Short, because Ray's socket paths have a length limit.
 SCRATCH = Path(tempfile.mkdtemp(prefix="nq"))
 # With this file in the home folder, Ray does not probe cloud metadata addresses.
@@ -22,6 +23,6 @@ os.environ.update(
     GLOO_SOCKET_IFNAME="lo",
     OMP_NUM_THREADS="1",
     # Workers import the tests' tasks, and this checkout rather than an installed copy.
-    PYTHONPATH=os.pathsep.join([str(ROOT), str(ROOT / "envs")]),
+    PYTHONPATH=os.pathsep.join(map(str, [ROOT, ROOT / "envs", SITE])),
 )
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)

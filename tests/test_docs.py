@@ -20,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ELSEWHERE = ("make", "pip", "pytest", "python", "ray", "export")
 BUDGETS = {
     r"(--steps |total_steps=)[\d_]+": r"\g<1>300",
+    r"data_updates=\d+": "data_updates=16",
     r"--seeds [\d-]+": "--seeds 0",
     r"--trials \d+": "--trials 1",
     r"(nodeq imitate \S+)": r"\1 --steps 16",

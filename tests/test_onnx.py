@@ -37,8 +37,8 @@ CAMERA = spaces.Dict(
     clock=box(2**60, 2**60 + 99, 1, np.int64),
     action_mask=spaces.MultiBinary(3),
 )
+# An export takes seconds. The tests of memory and of several policies cover the plain forms.
 CASES = {
-    "chain": (THREE_WAYS, box(-50, 50, 3), {}, None),
     "mlp, nested, masked": (THREE_WAYS, CAMERA, {"field": "mlp", "solver_steps": 2}, None),
     "sum, masked by info": (DEVICES, box(-1, 1, 3), {"action_structure": "sum"}, 5),
     "many choices, ascent": (
@@ -54,7 +54,6 @@ CASES = {
         None,
     ),
     "alike choices": (spaces.OneOf([box(0, 1, 2)] * 3), spaces.Box(-1, 1, (3, 2)), {}, None),
-    "no parameters": (spaces.Discrete(4), box(-1, 1, 3), {}, None),
 }
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,7 +17,7 @@ import venv
 from pathlib import Path
 
 from tests.cli.commands import wait_for
-from tests.offline import ROOT
+from tests.offline import ROOT, SITE
 
 COMMAND_STEPS = (
     "initialization",
@@ -70,6 +71,7 @@ class Cluster:
         venv.create(folder / "venv", symlinks=True)
         [site] = (folder / "venv").glob("lib/*/site-packages")
         (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+        shutil.copy(SITE / "sitecustomize.py", site)
         self.python = str(folder / "venv" / "bin" / "python")
         self.env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
             "RAY_AUTH_TOKEN": secrets.token_hex(32),

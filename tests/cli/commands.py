@@ -51,7 +51,8 @@ def error_of(*arguments):
 
 
 def score(folder, **options):
-    return json.loads(succeeds("evaluate", folder, "--json", "--episodes", 200, **options).stdout)
+    arguments = ("evaluate", folder, "--json", "--episodes", 200)
+    return json.loads(succeeds(*arguments, **options).stdout if options else output_of(*arguments))
 
 
 def wait_for(condition, process, interval=0.05):

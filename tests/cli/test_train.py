@@ -48,7 +48,7 @@ def test_train_evaluate_and_plot(tmp_path):
     assert json.loads((run / "config.json").read_text())["settings"]["total_steps"] == 3000
     assert any(run.glob("events.out.tfevents.*"))
     assert score(run)["return_mean"] > 0.4  # Random actions get 0.15.
-    pictures = [Path(line) for line in succeeds("plot", run).stdout.splitlines()]
+    pictures = [Path(line) for line in output_of("plot", run).splitlines()]
     assert [path.name for path in pictures] == ["learning_curve.png", "q_values.png", "episode.gif"]
     with Image.open(pictures[2]) as animation:
         assert animation.n_frames > 1
@@ -101,7 +101,7 @@ def test_a_run_survives_ctrl_c_and_then_a_kill_during_a_checkpoint(tmp_path):
         os.killpg(process.pid, signal.SIGKILL)
     saved_at = int(run.checkpoints()[-1].name.removeprefix("step_"))
 
-    succeeds(*start[len(NODEQ) :], "--resume")
+    output_of(*start[len(NODEQ) :], "--resume")
     returns = {int(row[STEPS]): float(row[RETURN]) for row in run.read_progress()}
     assert [int(row[STEPS]) for row in run.read_progress()] == sorted(returns)
     assert saved_at < max(returns) == total

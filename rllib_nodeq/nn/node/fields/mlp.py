@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from rllib_nodeq.nn.node.fields.base import VectorField
-from rllib_nodeq.nn.node.fields.units import integrate
 
 
 class MLPField(VectorField):
@@ -63,6 +62,8 @@ class MLPField(VectorField):
         return derivative if self.autonomous else nn.functional.pad(derivative, (1, 0), value=1.0)
 
     def _rk4(self, start: Tensor, size: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+        from rllib_nodeq.nn.node.fields.units import integrate  # Numba is slow to import.
+
         # For the units' inputs u, tanh(u) is 2 sigmoid(2u) - 1, which is quicker, and v = 2u obeys
         # v' = sigmoid(v) @ coupling + drift. RK4 commutes with that change of coordinates, and a
         # stage then takes one matrix product instead of two.
