@@ -131,9 +131,10 @@ class Experience:
             )
         per_decision = learned.gamma ** (facts["mean_duration"] or 1 if learned.by_duration else 1)
         # A twentieth of the horizon: longer returns spread news faster, with bias. They would
-        # also blame a good action for a rare loss that exploring ran into afterwards.
+        # also blame a good action for a rare loss that exploring ran into afterwards. The
+        # noise on joints never cuts a return short, so theirs are shorter.
         foresight = 1 / max(1 - per_decision, 0.01)
-        usual = max(1, round(foresight / 20))
+        usual = max(1, round(foresight / (32 if self._codec.actions.are_joints else 20)))
         n_step = self._horizon.n_step or (1 if self._values.has_rare_losses else usual)
         length = facts["decisions"] / max(1, facts["trajectories"])
         has_masks = LEGAL in self.replay.columns

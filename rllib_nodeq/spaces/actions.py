@@ -24,6 +24,7 @@ class ActionCodec:
 
     Attributes:
         shape: (P, K, D).
+        are_joints: Whether there are several parts, and none has a choice.
         exists: [P, K] flags of the choices that each part has.
         counts: [P, K] number of parameters of each choice.
         low, high: [P, K, D] bounds in the environment's units.
@@ -43,6 +44,7 @@ class ActionCodec:
         choices = max(len(part.parameters) for part in parts)
         legs = max(len(slots) for part in parts for slots in part.parameters)
         self.shape = shape = (len(parts), choices, legs)
+        self.are_joints = len(parts) > 1 == choices
         self.exists, self.counts = np.zeros(shape[:2], bool), np.zeros(shape[:2], np.int64)
         self.low, self.high = np.zeros(shape), np.zeros(shape)
         self.levels = np.ones(shape, np.int64)

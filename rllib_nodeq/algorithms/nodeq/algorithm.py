@@ -173,12 +173,10 @@ class NodeQ(BaseAlgorithm):
         modules = self.env_runner.module.items()
         self._actions = {name: each.network.codec.actions for name, each in modules}
         overridden = self.config.algorithm_config_overrides_per_module
-        self._module_options = {
-            name: self.config.get_config_for_module(name).options
-            if name in overridden
-            else self._options
-            for name in self._report.weights
-        }
+        self._module_options = {}
+        for name in self._report.weights:
+            own = self.config.get_config_for_module(name).options if name in overridden else None
+            self._module_options[name] = (own or self._options).suited_to(self._actions[name])
 
     @property
     def _discounting(self) -> Any:
@@ -231,7 +229,6 @@ class NodeQ(BaseAlgorithm):
                     "discount_by_duration": task.by_duration,
                     "reward_timing": task.reward_timing,
                     "max_exploration_repeat": own.longest_repeat(used["foresight"]),
-                    "updates_per_step": own.update_ratio,
                     "policy_sharing": Assignment(self.config).sharing,
                     "num_envs_per_env_runner": options.copies(self._task),
                     "rollout_fragment_length": options.steps_per_round(self._task)

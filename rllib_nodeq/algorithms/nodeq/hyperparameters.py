@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -29,10 +29,15 @@ _EPSILON_BY_LENGTH = {
 }
 _EPSILON_AFTER_LOGS = [(0.0, 0.15), (1.0, 0.05)]
 _PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
-# Many controls with no choice among them act together, so that one at random spoils them all.
-_FOR_JOINTS = {"epsilon": [(0.0, 0.0)], "parameter_noise": [(0.0, 0.2), (1.0, 0.04)]}
+_RATE = 1.5e-3
 # A long run has data to spare, so by default it reuses each transition less.
-_DEFAULT_UPDATES = 15_000
+_DEFAULT_UPDATES, _MOST_UPDATES_PER_STEP = 15_000, 1 / 4
+# Joints act together, so one at random spoils them all. Only their start is random, which keeps
+# them from settling on the first gait that they find.
+_JOINTS_EPSILON = [(0.0, 1.0), (0.015, 1.0), (0.02, 0.0)]
+_JOINTS_NOISE = [(0.0, 0.2), (1.0, 0.04)]
+# One joint changes Q so little that the jitter of a high rate would decide its best value.
+_FOR_JOINTS = {"lr": 7e-4, "action_gap": 0.0}
 # In long episodes one decision changes the return by less than the network's errors.
 _ACTION_GAP_BY_LENGTH = [(16.0, 0.0), (64.0, 0.8)]
 # Repeats lead to distant states, which are of no use where returns look only a few decisions ahead.
@@ -90,7 +95,7 @@ class PolicyOptions(TrainerOptions):
 
     updates_per_step: float | None = Field(None, gt=0, le=1000)
     num_steps_sampled_before_learning_starts: NonNegativeInt = 256
-    lr: PositiveFloat | list[tuple[float, float]] = 1.5e-3
+    lr: PositiveFloat | list[tuple[float, float]] | None = None
     final_lr_fraction: float = Field(0.05, ge=0, le=1)
     gamma: float | None = Field(None, ge=0, le=1)
     discount_by_duration: bool | None = None
@@ -106,6 +111,15 @@ class PolicyOptions(TrainerOptions):
 
 class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
     """What `NodeQConfig.training` sets. `docs/reference.md` explains each."""
+
+    def suited_to(self, actions: ActionCodec) -> Self:
+        """Return these settings with the defaults that the action space decides filled in."""
+        ratio = min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 20), _MOST_UPDATES_PER_STEP)
+        usual: dict[str, Any] = {"lr": _RATE}
+        if actions.are_joints:
+            usual, ratio = _FOR_JOINTS, _MOST_UPDATES_PER_STEP
+        usual = usual | {"updates_per_step": ratio if self.online else 1.0}
+        return self.model_copy(update={k: v for k, v in usual.items() if getattr(self, k) is None})
 
     def horizon(self, task: Description) -> Horizon:
         """Return what these settings, or else the task's metadata, say about time.
@@ -126,6 +140,7 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
         """Return the rate after `step` environment steps. A plain number is the initial rate."""
         if isinstance(self.lr, list):
             return interpolate(self.lr, step)
+        assert self.lr is not None
         start, end = (-self.data_updates, 0) if step < 0 else (0, self.total_steps)
         return self.lr * interpolate([(start, 1), (end, self.final_lr_fraction)], step)
 
@@ -134,8 +149,9 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
         usual = [(at, interpolate(each, episode_length)) for at, each in _EPSILON_BY_LENGTH.items()]
         epsilon = _EPSILON_AFTER_LOGS if self.data else usual
         defaults = {"epsilon": epsilon, "parameter_noise": _PARAMETER_NOISE}
-        if actions.shape[0] > 1 == actions.shape[1]:
-            defaults = _FOR_JOINTS
+        if actions.are_joints:
+            epsilon = [(0.0, 0.0)] if self.data else _JOINTS_EPSILON
+            defaults = {"epsilon": epsilon, "parameter_noise": _JOINTS_NOISE}
         return {
             name: [(share * self.total_steps, value) for share, value in default]
             if (given := getattr(self, name)) is None
@@ -162,18 +178,13 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
         return interpolate(_ACTION_GAP_BY_LENGTH, min(episode_length, 2 * foresight))
 
     @property
-    def update_ratio(self) -> float:
-        """The gradient steps for each environment step."""
-        usual = min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 20), 1 / 4) if self.online else 1
-        return self.updates_per_step or usual
-
-    @property
     def _random_steps(self) -> int:
         return 0 if self.data else self.num_steps_sampled_before_learning_starts
 
     def updates_due(self, step: int) -> int:
         """Return how many gradient steps in all should have followed `step` environment steps."""
-        return min(0, step) + int(max(0, step - self._random_steps) * self.update_ratio)
+        assert self.updates_per_step is not None
+        return min(0, step) + int(max(0, step - self._random_steps) * self.updates_per_step)
 
 
 def interpolate(schedule: Schedule, at: float) -> float:

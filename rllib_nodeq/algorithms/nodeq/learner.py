@@ -43,7 +43,8 @@ class NodeQLearner(BaseLearner):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any) -> None:
         """Give the module its trainer and its replay."""
-        module, options = self.placed(module_id), config.options
+        module = self.placed(module_id)
+        options = config.options.suited_to(module.network.codec.actions)
 
         def loss(batch: dict[str, Tensor], prediction: Any) -> Tensor:
             return self.compute_loss_for_module(

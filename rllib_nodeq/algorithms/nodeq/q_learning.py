@@ -33,8 +33,10 @@ def replay_capacity(
         extra += 8 * (1 + len(network.roster.members) + network.roster.state_size)
     size, requested = bytes_per_decision(network.codec, extra), options.replay_capacity
     if requested is None:
-        # Old decisions carry the n-step returns, and the partners, of an old policy.
-        recent = min(max(options.total_steps // 4, 30_000), 1_000_000) + logged
+        # Old decisions carry the n-step returns, and the partners, of an old policy. But a robot
+        # that has forgotten its falls repeats them.
+        kept = options.total_steps // (1 if network.codec.actions.are_joints else 4)
+        recent = min(max(kept, 30_000), 1_000_000) + logged
         return max(1, min(recent, int(memory * _DEFAULT_MEMORY_SHARE / size)))
     if requested > (most := int(memory * _MAX_MEMORY_SHARE / size)):
         raise NodeQError(
