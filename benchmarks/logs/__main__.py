@@ -1,39 +1,39 @@
 """`python -m benchmarks.logs [SECTION...]`. Logs and policies are kept in `runs/logs`."""
 
 import functools
-import json
 import statistics
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 
+from benchmarks.logs import head_start
 from benchmarks.logs.cloning import clone
-from benchmarks.logs.controllers import FOLDER, TASKS, TEACHER_SEED, logged, played, teachers
+from benchmarks.logs.controllers import (
+    FOLDER,
+    SEEDS,
+    TASKS,
+    TEACHER_SEED,
+    kept,
+    logged,
+    played,
+    teachers,
+)
 from benchmarks.logs.iql import implicit_q_learning
 from benchmarks.tables import Rows, print_sections
 from rllib_nodeq import NodeQConfig, estimate, evaluate, load_policy
 
-SEEDS, KINDS = (0, 1, 2), ("poor", "middling", "mixed")
-_GOAL_SUCCESS, _ONLINE_BUDGET = 0.7, 60_000
-
-
-def kept(path: Path, measure: Callable[[], dict]) -> dict:
-    """Return a measurement, which is taken only once so that a long run can be resumed."""
-    if not path.exists():
-        path.write_text(json.dumps(measure()))
-    return json.loads(path.read_text())
+KINDS = ("poor", "middling", "mixed")
 
 
 def _return_of(controller: Callable, task: str, seed: int) -> float:
-    env, _, episodes = TASKS[task]
+    env, _, episodes, _ = TASKS[task]
     return played(controller, env, max(4000, 200_000 // episodes), 2**20 + seed)[1]
 
 
 def fitted(task: str, kind: str, seed: int) -> dict:
     """Return the scores of a fit and of a clone."""
-    (path, logged_return), (env, _, episodes) = logged(task, kind, 0), TASKS[task]
+    (path, logged_return), (env, _, episodes, _) = logged(task, kind, 0), TASKS[task]
     folder = FOLDER / task / f"fit-{kind}-{seed}"
 
     def measure() -> dict:
@@ -55,26 +55,25 @@ def fitted(task: str, kind: str, seed: int) -> dict:
     return kept(folder.with_suffix(".json"), measure)
 
 
-def spread(values: list[float], form: str = ".3g") -> str:
+def spread(values: list[float], form: str) -> str:
     return f"{statistics.mean(values):{form}} ({' / '.join(f'{each:{form}}' for each in values)})"
 
 
-def fits() -> Rows:
-    for task in TASKS:
-        online = evaluate(teachers(task)["online"], TASKS[task].episodes)["return_mean"]
-        for kind in KINDS:
-            runs = [fitted(task, kind, seed) for seed in SEEDS]
-            mean = {name: statistics.mean(run[name] for run in runs) for name in runs[0]}
-            share = (mean["NodeQ"] - mean["Logs"]) / (online - mean["Logs"])
-            yield {
-                "Task": task,
-                "Controller": kind,
-                "Logs": f"{mean['Logs']:.3g}",
-                **{name: spread([run[name] for run in runs]) for name in ("Cloning", "NodeQ")},
-                "Online": f"{online:.3g}",
-                "Share of the way": f"{share:.0%}",
-                "CPU s": f"{mean['seconds']:.0f}",
-            }
+def fits(task: str) -> Rows:
+    online = evaluate(teachers(task)["online"], TASKS[task].episodes)["return_mean"]
+    for kind in KINDS:
+        runs = [fitted(task, kind, seed) for seed in SEEDS]
+        mean = {name: statistics.mean(run[name] for run in runs) for name in runs[0]}
+        share, form = (mean["NodeQ"] - mean["Logs"]) / (online - mean["Logs"]), TASKS[task].form
+        yield {
+            "Task": task,
+            "Controller": kind,
+            "Logs": f"{mean['Logs']:{form}}",
+            **{name: spread([run[name] for run in runs], form) for name in ("Cloning", "NodeQ")},
+            "Online": f"{online:{form}}",
+            "Share of the way": f"{share:.0%}",
+            "CPU s": f"{mean['seconds']:.0f}",
+        }
 
 
 def peer() -> Rows:
@@ -87,11 +86,11 @@ def peer() -> Rows:
     for kind in KINDS:
         row, paths = {"Hopper": kind}, [FOLDER / "Hopper" / f"iql-{kind}-{s}.json" for s in SEEDS]
         sides = {
-            "IQL": [kept(paths[seed], functools.partial(measure, kind, seed)) for seed in SEEDS],
+            "IQL": [kept(paths[seed], measure, kind, seed) for seed in SEEDS],
             "NodeQ": [fitted("Hopper", kind, seed) for seed in SEEDS],
         }
         for name, runs in sides.items():
-            row[name] = spread([run[name] for run in runs], ".0f")
+            row[name] = spread([run[name] for run in runs], TASKS["Hopper"].form)
             row[f"{name}, CPU s"] = f"{statistics.mean(run['seconds'] for run in runs):.0f}"
         yield row
 
@@ -118,33 +117,8 @@ def estimates() -> Rows:
             }
 
 
-def steps_to_success(seed: int, data: Path | None) -> dict:
-    """Return the steps after which the greedy policy first scores often enough, or else None."""
-    config = NodeQConfig().environment(TASKS["Goal"].env)
-    config.set(seed=seed, total_steps=_ONLINE_BUDGET, evaluation_share=0, data=data and str(data))
-    algo, success = config.build_algo(), 0.0
-    while success < _GOAL_SUCCESS and algo.steps < _ONLINE_BUDGET:
-        algo.train()
-        success = evaluate(algo.greedy_policy(), 300, seed=algo.steps)["success_rate"]
-    algo.stop()
-    return {"steps": algo.steps if success >= _GOAL_SUCCESS else None}
-
-
-def head_start() -> Rows:
-    for start in ("scratch", "middling"):
-        runs = [
-            kept(
-                FOLDER / "Goal" / f"from-{start}-{seed}.json",
-                lambda s=seed, k=start: steps_to_success(
-                    s, logged("Goal", k, 0)[0] if k in KINDS else None
-                ),
-            )
-            for seed in SEEDS
-        ]
-        counts = (f"{run['steps']:,}" if run["steps"] else "never" for run in runs)
-        yield {"Start": start, f"Steps to {_GOAL_SUCCESS:.0%} success": " / ".join(counts)}
-
-
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print_sections({"fits": fits, "peer": peer, "estimates": estimates, "head_start": head_start})
+    sections = {f"fits-{task.lower()}": functools.partial(fits, task) for task in TASKS}
+    sections |= {"peer": peer, "estimates": estimates}
+    print_sections(sections | {"from-goal": head_start.goal, "from-junction": head_start.junction})

@@ -1,8 +1,10 @@
 """Logs of a poor, a middling and a mixed controller: noisy snapshots of one online run."""
 
 import itertools
+import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,18 +23,26 @@ class Task(NamedTuple):
     env: str
     steps: int
     episodes: int = 1000
+    form: str = ".3f"
 
 
 TASKS = {
     "Platform": Task("nodeq/Platform-v0", 20_000),
-    "Goal": Task("nodeq/Goal-v0", 150_000),
-    "Hopper": Task("Hopper-v5", 100_000, 20),
+    "Goal": Task("nodeq/Goal-v0", 150_000, form=".1f"),
+    "Hopper": Task("Hopper-v5", 100_000, 20, ",.0f"),
 }
-LOGGED_STEPS, TEACHER_SEED = 20_000, 100
+LOGGED_STEPS, TEACHER_SEED, SEEDS = 20_000, 100, (0, 1, 2)
 # How far each controller's return lies from a random one's to the online policy's.
 _SHARES = {"poor": 0.2, "middling": 0.5}
 _MIXTURES = {"poor": ["poor"], "middling": ["middling"], "mixed": ["random", "poor", "middling"]}
 _RANDOM_SHARE, _NOISE = 0.1, 0.05
+
+
+def kept(path: Path, measure: Callable[..., dict], *arguments: Any) -> dict:
+    """Return a measurement, which is taken only once so that a long run can be resumed."""
+    if not path.exists():
+        path.write_text(json.dumps(measure(*arguments)))
+    return json.loads(path.read_text())
 
 
 def noisy(policy, seed: int, random_share: float = _RANDOM_SHARE):
@@ -62,7 +72,7 @@ def played(controller, env: str, steps: int, seed: int) -> tuple[list[Trajectory
 
 def teachers(task: str) -> dict:
     """Return the `poor`, `middling` and `online` policies of a task, training them if need be."""
-    (env, steps, episodes), folder = TASKS[task], FOLDER / task
+    (env, steps, episodes, _), folder = TASKS[task], FOLDER / task
     if not (folder / "online").exists():
         config = NodeQConfig().environment(env)
         config.set(total_steps=steps, seed=TEACHER_SEED, steps_per_iteration=steps // 100)
