@@ -25,6 +25,7 @@ class Task(NamedTuple):
     published: str | None = None
     optimum: str | None = None
     env: str | None = None
+    first_seed: int = 0
 
     def config(self) -> Any:
         """Return a copy of the example's config."""
@@ -32,9 +33,9 @@ class Task(NamedTuple):
         return config.environment(self.env or config.env, env_config=dict(self.env_config))
 
     def seeds(self, method: str) -> range:
-        """Return the training seeds. Hyperparameters were chosen on seeds from 100 up."""
+        """Return the training seeds. No hyperparameter was chosen on them."""
         counts = {"nodeq": 5, "nodeq-mlp": 10, "ppo": 5} if self.example == "platform" else {}
-        return range(counts.get(method, 3))
+        return range(self.first_seed, self.first_seed + counts.get(method, 3))
 
 
 _FIELDS = ("nodeq", "nodeq-mlp")
@@ -71,7 +72,13 @@ TASKS = {
     "sliding": Task("Sliding", "sliding", published="none", **_LONG_EPISODES),
     **{
         name.lower(): Task(
-            name, "mujoco", ("nodeq", "sac", "sbx"), env=f"{name}-v5", published=sac, **_ROBOTS
+            name,
+            "mujoco",
+            ("nodeq", "sac", "sbx"),
+            env=f"{name}-v5",
+            published=sac,
+            first_seed=1,
+            **_ROBOTS,
         )
         for name, sac in _SAC.items()
     },
