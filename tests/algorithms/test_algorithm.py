@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.wrappers import TransformObservation
@@ -273,3 +274,28 @@ def test_the_module_trains_under_stock_dqn(build):
     sides, distances = algo.get_module().forward_inference({"obs": targets[:, None]})["actions"]
     aims = np.where(sides == 1, distances[1][:, 0], -distances[0][:, 0]) / 10
     assert np.abs(aims - targets).mean() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("size", "given", "rate", "ratio"),
+    [
+        (1, {}, 1.5e-3, 0.05),
+        (3, {}, 1e-3, 0.125),
+        (3, {"lr": 0.02, "updates_per_step": 1}, 0.02, 1),
+    ],
+)
+def test_joints_have_defaults_of_their_own_which_settings_override(build, size, given, rate, ratio):
+    class Limb(gym.Env):
+        observation_space, action_space = box(0, 1), box(-1, 1, size)
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            return self.reset()[0], -abs(action).sum(), True, False, {}
+
+    algo = build(quick(Limb, total_steps=10**6, steps_per_iteration=296, **given))
+    learned = algo.train()["learners"]["default_policy"]
+    assert learned["learning_rate"] == pytest.approx(rate, rel=1e-3)
+    assert learned["num_updates_lifetime"] == 40 * ratio
+    assert (algo.used_settings()["lr"], algo.used_settings()["updates_per_step"]) == (rate, ratio)
