@@ -25,7 +25,6 @@ class Task(NamedTuple):
     published: str | None = None
     optimum: str | None = None
     env: str | None = None
-    first_seed: int = 0
 
     def config(self) -> Any:
         """Return a copy of the example's config."""
@@ -33,9 +32,9 @@ class Task(NamedTuple):
         return config.environment(self.env or config.env, env_config=dict(self.env_config))
 
     def seeds(self, method: str) -> range:
-        """Return the training seeds. No hyperparameter was chosen on them."""
+        """Return the training seeds."""
         counts = {"nodeq": 5, "nodeq-mlp": 10, "ppo": 5} if self.example == "platform" else {}
-        return range(self.first_seed, self.first_seed + counts.get(method, 3))
+        return range(counts.get(method, 3))
 
 
 _FIELDS = ("nodeq", "nodeq-mlp")
@@ -72,13 +71,7 @@ TASKS = {
     "sliding": Task("Sliding", "sliding", published="none", **_LONG_EPISODES),
     **{
         name.lower(): Task(
-            name,
-            "mujoco",
-            ("nodeq", "sac", "sbx"),
-            env=f"{name}-v5",
-            published=sac,
-            first_seed=1,
-            **_ROBOTS,
+            name, "mujoco", ("nodeq", "sac", "sbx"), env=f"{name}-v5", published=sac, **_ROBOTS
         )
         for name, sac in _SAC.items()
     },

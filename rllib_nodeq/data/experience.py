@@ -134,7 +134,7 @@ class Experience:
         # also blame a good action for a rare loss that exploring ran into afterwards. The
         # noise on joints never cuts a return short, so theirs are shorter.
         foresight = 1 / max(1 - per_decision, 0.01)
-        usual = max(1, round(foresight / (25 if self._codec.actions.are_joints else 20)))
+        usual = max(1, round(foresight / (32 if self._codec.actions.are_joints else 20)))
         n_step = self._horizon.n_step or (1 if self._values.has_rare_losses else usual)
         length = facts["decisions"] / max(1, facts["trajectories"])
         has_masks = LEGAL in self.replay.columns

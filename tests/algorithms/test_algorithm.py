@@ -280,7 +280,7 @@ def test_the_module_trains_under_stock_dqn(build):
     ("size", "given", "rate", "ratio"),
     [
         (1, {}, 1.5e-3, 0.05),
-        (3, {}, 1e-3, 0.125),
+        (3, {}, 7e-4, 0.25),
         (3, {"lr": 0.02, "updates_per_step": 1}, 0.02, 1),
     ],
 )

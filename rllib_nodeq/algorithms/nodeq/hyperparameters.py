@@ -29,12 +29,15 @@ _EPSILON_BY_LENGTH = {
 }
 _EPSILON_AFTER_LOGS = [(0.0, 0.15), (1.0, 0.05)]
 _PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
+_RATE = 1.5e-3
 # A long run has data to spare, so by default it reuses each transition less.
-_DEFAULT_UPDATES = 15_000
+_DEFAULT_UPDATES, _MOST_UPDATES_PER_STEP = 15_000, 1 / 4
 # Joints act together, so one at random spoils them all. Only their start is random, which keeps
 # them from settling on the first gait that they find.
 _JOINTS_EPSILON = [(0.0, 1.0), (0.015, 1.0), (0.02, 0.0)]
-_JOINTS_NOISE, _JOINTS_GAP = [(0.0, 0.2), (1.0, 0.04)], 0.6
+_JOINTS_NOISE = [(0.0, 0.2), (1.0, 0.04)]
+# One joint changes Q so little that the jitter of a high rate would decide its best value.
+_FOR_JOINTS = {"lr": 7e-4, "action_gap": 0.0}
 # In long episodes one decision changes the return by less than the network's errors.
 _ACTION_GAP_BY_LENGTH = [(16.0, 0.0), (64.0, 0.8)]
 # Repeats lead to distant states, which are of no use where returns look only a few decisions ahead.
@@ -111,10 +114,11 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
 
     def suited_to(self, actions: ActionCodec) -> Self:
         """Return these settings with the defaults that the action space decides filled in."""
-        # One joint changes Q so little that the jitter of a high rate would decide its best value.
-        rate, least = (1e-3, 1 / 8) if actions.are_joints else (1.5e-3, 1 / 20)
-        ratio = min(max(_DEFAULT_UPDATES / self.total_steps, least), 1 / 4)
-        usual = {"lr": rate, "updates_per_step": ratio if self.online else 1.0}
+        ratio = min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 20), _MOST_UPDATES_PER_STEP)
+        usual: dict[str, Any] = {"lr": _RATE}
+        if actions.are_joints:
+            usual, ratio = _FOR_JOINTS, _MOST_UPDATES_PER_STEP
+        usual = usual | {"updates_per_step": ratio if self.online else 1.0}
         return self.model_copy(update={k: v for k, v in usual.items() if getattr(self, k) is None})
 
     def horizon(self, task: Description) -> Horizon:
@@ -167,14 +171,11 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
         """Return for how many decisions at most a random part is kept."""
         return self.max_exploration_repeat or round(interpolate(_REPEAT_BY_FORESIGHT, foresight))
 
-    def action_gap_for(
-        self, actions: ActionCodec, episode_length: float, foresight: float
-    ) -> float:
+    def action_gap_for(self, episode_length: float, foresight: float) -> float:
         """Return the strength of advantage learning, given how many decisions share a return."""
         if self.action_gap is not None:
             return self.action_gap
-        usual = interpolate(_ACTION_GAP_BY_LENGTH, min(episode_length, 2 * foresight))
-        return min(usual, _JOINTS_GAP) if actions.are_joints else usual
+        return interpolate(_ACTION_GAP_BY_LENGTH, min(episode_length, 2 * foresight))
 
     @property
     def _random_steps(self) -> int:

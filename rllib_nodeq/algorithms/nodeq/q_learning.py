@@ -35,7 +35,7 @@ def replay_capacity(
     if requested is None:
         # Old decisions carry the n-step returns, and the partners, of an old policy. But a robot
         # that has forgotten its falls repeats them.
-        kept = options.total_steps // (2 if network.codec.actions.are_joints else 4)
+        kept = options.total_steps // (1 if network.codec.actions.are_joints else 4)
         recent = min(max(kept, 30_000), 1_000_000) + logged
         return max(1, min(recent, int(memory * _DEFAULT_MEMORY_SHARE / size)))
     if requested > (most := int(memory * _MAX_MEMORY_SHARE / size)):
@@ -130,7 +130,7 @@ class QLearning:
         self._calibration = known = self._agreed(lambda: self.experience.calibrate(self._generator))
         network, has_future = self.trainer.online, known.returns.discounting.gamma > 0
         length = 0 if network.team else known.episode_length
-        gap = self.options.action_gap_for(network.codec.actions, length, known.foresight)
+        gap = self.options.action_gap_for(length, known.foresight)
         network.normalizer.load(known.scales)
         network.action_gap.fill_(gap)
         network.needs_mask.fill_(known.has_masks)
