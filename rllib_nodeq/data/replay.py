@@ -1,5 +1,6 @@
 """A ring of raw steps on the learner's device, folded into transitions as it is sampled."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class Replay:
     Attributes:
         columns: Those of `Steps`. A row's place is its number modulo the ring's size.
         teammates: Kept if there is a `team_size`: the number of possible agents.
+        window: Only so many of the latest decisions are drawn, from the next `add` on.
         version: Changes when a column is added or replaced.
     """
 
@@ -43,7 +45,7 @@ class Replay:
         self, codec: Codec, capacity: int, device: torch.device | str = "cpu", team_size: int = 0
     ) -> None:
         self._codec, self.capacity, self.device = codec, capacity, torch.device(device)
-        self.version, self._team_size = 0, team_size
+        self.version, self._team_size, self.window = 0, team_size, sys.maxsize
         self.clear()
 
     def clear(self) -> None:
@@ -86,7 +88,8 @@ class Replay:
             piece = slice(start, start + room)
             follows[piece] = self._append({name: each[piece] for name, each in steps.items()})
             start += room
-        bounds = [self._decisions - len(self), len(self), self._oldest, self._size]
+        length = min(len(self), self.window)
+        bounds = [self._decisions - length, length, self._oldest, self._size]
         self._bounds.copy_(torch.tensor(bounds), non_blocking=True)
         return follows
 

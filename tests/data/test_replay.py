@@ -134,3 +134,12 @@ def test_a_column_widens_rather_than_cast():
     replay.add(steps)
     replay.add(steps | {name: steps[name] + np.float32(0.5)})
     assert set(np.unique(replay.steps()[name])) == {0, 0.5, 255, 255.5}
+
+
+def test_a_window_keeps_all_decisions_but_draws_only_the_latest():
+    [(codec, steps)] = played(lambda: Chain(20))[0].values()
+    replay = Replay(codec, 1000)
+    replay.window = 5
+    replay.add(steps)
+    drawn = replay.seen(replay.draw(500, torch.Generator().manual_seed(0)))[SEEN]
+    assert (len(replay), drawn.unique().tolist()) == (20, [15, 16, 17, 18, 19])

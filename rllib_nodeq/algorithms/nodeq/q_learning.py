@@ -1,6 +1,7 @@
 """One policy's learning on one learner: its replay, its calibration and its updates."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,12 @@ from rllib_nodeq.nn.node.trainer import GROUP, QTrainer, Terms
 _CALIBRATION_GROWTH = 1.03
 # Saving a checkpoint copies the replay, so a full one may take at most half of the memory.
 _DEFAULT_MEMORY_SHARE, _MAX_MEMORY_SHARE = 0.3, 0.5
+_RECENT = 0.25
+
+
+def _decisions(options: AlgorithmOptions, share: float) -> int:
+    """Return about that share of the run's steps."""
+    return min(max(int(options.total_steps * share), 30_000), 1_000_000)
 
 
 def replay_capacity(
@@ -35,8 +42,7 @@ def replay_capacity(
     if requested is None:
         # Old decisions carry the n-step returns, and the partners, of an old policy. But a robot
         # that has forgotten its falls repeats them.
-        kept = options.total_steps // (1 if network.codec.actions.are_joints else 4)
-        recent = min(max(kept, 30_000), 1_000_000) + logged
+        recent = _decisions(options, 1 if network.codec.actions.are_joints else _RECENT) + logged
         return max(1, min(recent, int(memory * _DEFAULT_MEMORY_SHARE / size)))
     if requested > (most := int(memory * _MAX_MEMORY_SHARE / size)):
         raise NodeQError(
@@ -79,6 +85,9 @@ class QLearning:
         if team_size and options.action_gap:
             raise NodeQError("A team's Q has no action gap. Leave action_gap at its default.")
         self.experience = Experience(network.codec, capacity, horizon, device, team_size)
+        # With no future there are no falls, and a joint needs its partners' present habits.
+        narrows = network.codec.actions.are_joints and not (options.replay_capacity or logged)
+        self._window = _decisions(options, _RECENT) if narrows else sys.maxsize
         self._batches = Batches(self.experience.replay, network)
         self._generator = torch.Generator(device)
         self.graph = Graphed(self._group, is_gpu and self._replicas == 1, self._generator)
@@ -139,6 +148,7 @@ class QLearning:
         if isinstance(network.team, Mixer) and "world" in known.scales:
             network.team.mean[:], network.team.gain[:] = map(torch.tensor, known.scales["world"])
         self.trainer.share_scales()
+        self.experience.replay.window = sys.maxsize if has_future else self._window
         self._terms = Terms(has_future, gap > 0, bool(known.scales["is_bent"]))
         self.used |= {"n_step": known.returns.n_step, "action_gap": gap}
         self.used |= {"episode_length": known.episode_length, "foresight": known.foresight}
