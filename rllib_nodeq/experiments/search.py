@@ -81,6 +81,9 @@ def _tuner(config: NodeQConfig, run: RunFolder, trials: int, searched: list[str]
     storage = str(run.location if is_uri(run.location) else run.path)
     if tune.Tuner.can_restore(earlier := str(within(storage, _TRIALS))):
         return tune.Tuner.restore(earlier, NodeQ, param_space=space, resume_errored=True)
+    # The first trial's rate must be a number in the searched range, even if it is the default.
+    module, *_ = config.get_multi_rl_module_spec(inference_only=True).build().values()
+    settings["lr"] = config.options.suited_to(module.network.codec.actions).lr
     iterations = math.ceil(steps / config.steps_per_iteration)
     return tune.Tuner(
         NodeQ,
