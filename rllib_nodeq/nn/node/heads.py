@@ -115,7 +115,7 @@ class Handover(nn.Module):
             features, own = _split(features, self._sizes[0])
             own = own.reshape(len(choice), -1, self._sizes[1])
             if self.head.parts == 1:
-                own = own.take_along_dim(choice[:, None, None], dim=1)
+                own = own.gather(1, choice[:, None, None].expand(-1, 1, self._sizes[1]))
             handed.append(own[:, 0])
         if self.head.parts == 1:
             return self.head.chosen(self.layers(torch.cat([features, *handed], dim=1)), choice)
