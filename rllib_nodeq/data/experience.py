@@ -25,6 +25,8 @@ class Horizon(NamedTuple):
 
     Attributes:
         default_gamma: Per decision or, if time is counted, per mean duration.
+        n_step_share: The default `n_step`, as a share of the decisions that returns look ahead.
+        is_markov: Whether observations are taken to show all that an action changes.
     """
 
     gamma: float | None = None
@@ -32,6 +34,8 @@ class Horizon(NamedTuple):
     reward_timing: RewardTiming = "spread"
     n_step: int | None = None
     default_gamma: float = 0.99
+    n_step_share: float = 0.05
+    is_markov: bool = True
 
 
 class Calibration(NamedTuple):
@@ -130,11 +134,9 @@ class Experience:
                 np.where(np.ptp(world, axis=0), 1 / (world.std(axis=0) + 1e-30), 0),
             )
         per_decision = learned.gamma ** (facts["mean_duration"] or 1 if learned.by_duration else 1)
-        # A twentieth of the horizon: longer returns spread news faster, with bias. They would
-        # also blame a good action for a rare loss that exploring ran into afterwards. The
-        # noise on joints never cuts a return short, so theirs are shorter.
         foresight = 1 / max(1 - per_decision, 0.01)
-        usual = max(1, round(foresight / (32 if self._codec.actions.are_joints else 20)))
+        usual = max(1, round(foresight * self._horizon.n_step_share))
+        # A longer return would blame a good action for a rare loss that exploring ran into later.
         n_step = self._horizon.n_step or (1 if self._values.has_rare_losses else usual)
         length = facts["decisions"] / max(1, facts["trajectories"])
         has_masks = LEGAL in self.replay.columns
@@ -151,7 +153,7 @@ class Experience:
     def _is_independent(self) -> bool:
         """Whether a gamma that nobody chose can be 0. One sign against that settles it for good."""
         facts = self._facts
-        if self._horizon.gamma is not None:
+        if self._horizon.gamma is not None or not self._horizon.is_markov:
             return False
         due = max(_FIRST_EXAMINATION, math.ceil(facts["examined_at"] * _EXAMINATION_GROWTH))
         if facts["verdict"] != Verdict.DEPENDENT and facts["decisions"] >= due:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rllib_nodeq.algorithms.config import RunOptions
+from rllib_nodeq.algorithms.nodeq.defaults import defaults_for
 from rllib_nodeq.data.discounting import RewardTiming
 from rllib_nodeq.data.experience import Horizon
 from rllib_nodeq.data.logs import ReadingOptions
@@ -27,17 +28,7 @@ _EPSILON_BY_LENGTH = {
     0.2: [(1.0, 0.1), (4.0, 0.25)],
     1.0: [(1.0, 0.02), (4.0, 0.05)],
 }
-_EPSILON_AFTER_LOGS = [(0.0, 0.15), (1.0, 0.05)]
-_PARAMETER_NOISE = [(0.0, 0.1), (1.0, 0.01)]
-_RATE = 1.5e-3
-# A long run has data to spare, so by default it reuses each transition less.
 _DEFAULT_UPDATES, _MOST_UPDATES_PER_STEP = 15_000, 1 / 4
-# Joints act together, so one at random spoils them all. Only their start is random, which keeps
-# them from settling on the first gait that they find.
-_JOINTS_EPSILON = [(0.0, 1.0), (0.015, 1.0), (0.02, 0.0)]
-_JOINTS_NOISE = [(0.0, 0.2), (1.0, 0.04)]
-# One joint changes Q so little that the jitter of a high rate would decide its best value.
-_FOR_JOINTS = {"lr": 7e-4, "action_gap": 0.0}
 # In long episodes one decision changes the return by less than the network's errors.
 _ACTION_GAP_BY_LENGTH = [(16.0, 0.0), (64.0, 0.8)]
 # Repeats lead to distant states, which are of no use where returns look only a few decisions ahead.
@@ -114,11 +105,10 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
 
     def suited_to(self, actions: ActionCodec) -> Self:
         """Return these settings with the defaults that the action space decides filled in."""
-        ratio = min(max(_DEFAULT_UPDATES / self.total_steps, 1 / 20), _MOST_UPDATES_PER_STEP)
-        usual: dict[str, Any] = {"lr": _RATE}
-        if actions.are_joints:
-            usual, ratio = _FOR_JOINTS, _MOST_UPDATES_PER_STEP
-        usual = usual | {"updates_per_step": ratio if self.online else 1.0}
+        defaults = defaults_for(actions)
+        ratio = max(_DEFAULT_UPDATES / self.total_steps, defaults.least_updates_per_step)
+        ratio = min(ratio, _MOST_UPDATES_PER_STEP) if self.online else 1.0
+        usual = {"lr": defaults.lr, "action_gap": defaults.action_gap, "updates_per_step": ratio}
         return self.model_copy(update={k: v for k, v in usual.items() if getattr(self, k) is None})
 
     def horizon(self, task: Description) -> Horizon:
@@ -147,16 +137,14 @@ class AlgorithmOptions(RunOptions, SamplingOptions, DataOptions, PolicyOptions):
     def schedules(self, actions: ActionCodec, episode_length: float) -> dict[str, Schedule]:
         """Return `epsilon` and `parameter_noise` by step, as given or by default."""
         usual = [(at, interpolate(each, episode_length)) for at, each in _EPSILON_BY_LENGTH.items()]
-        epsilon = _EPSILON_AFTER_LOGS if self.data else usual
-        defaults = {"epsilon": epsilon, "parameter_noise": _PARAMETER_NOISE}
-        if actions.are_joints:
-            epsilon = [(0.0, 0.0)] if self.data else _JOINTS_EPSILON
-            defaults = {"epsilon": epsilon, "parameter_noise": _JOINTS_NOISE}
+        defaults = defaults_for(actions)
+        epsilon = defaults.epsilon_after_logs if self.data else defaults.epsilon or usual
+        courses = {"epsilon": epsilon, "parameter_noise": defaults.parameter_noise}
         return {
             name: [(share * self.total_steps, value) for share, value in default]
             if (given := getattr(self, name)) is None
             else given
-            for name, default in defaults.items()
+            for name, default in courses.items()
         }
 
     def exploration(self, step: int, actions: ActionCodec, found: Mapping[str, Any]) -> Exploration:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 from rllib_nodeq.algorithms import private
+from rllib_nodeq.algorithms.nodeq.defaults import USUAL, defaults_for
 from rllib_nodeq.algorithms.nodeq.hyperparameters import AlgorithmOptions
 from rllib_nodeq.data.batches import Batches
 from rllib_nodeq.data.experience import Calibration, Experience, Horizon
@@ -23,7 +24,6 @@ from rllib_nodeq.nn.node.trainer import GROUP, QTrainer, Terms
 _CALIBRATION_GROWTH = 1.03
 # Saving a checkpoint copies the replay, so a full one may take at most half of the memory.
 _DEFAULT_MEMORY_SHARE, _MAX_MEMORY_SHARE = 0.3, 0.5
-_RECENT = 0.25
 
 
 def _decisions(options: AlgorithmOptions, share: float) -> int:
@@ -40,9 +40,8 @@ def replay_capacity(
         extra += 8 * (1 + len(network.roster.members) + network.roster.state_size)
     size, requested = bytes_per_decision(network.codec, extra), options.replay_capacity
     if requested is None:
-        # Old decisions carry the n-step returns, and the partners, of an old policy. But a robot
-        # that has forgotten its falls repeats them.
-        recent = _decisions(options, 1 if network.codec.actions.are_joints else _RECENT) + logged
+        # Old decisions carry the n-step returns, and the partners, of an old policy.
+        recent = _decisions(options, defaults_for(network.codec.actions).replay_share) + logged
         return max(1, min(recent, int(memory * _DEFAULT_MEMORY_SHARE / size)))
     if requested > (most := int(memory * _MAX_MEMORY_SHARE / size)):
         raise NodeQError(
@@ -84,10 +83,12 @@ class QLearning:
         team_size = len(network.roster.members) if network.team and network.roster else 0
         if team_size and options.action_gap:
             raise NodeQError("A team's Q has no action gap. Leave action_gap at its default.")
+        defaults = defaults_for(network.codec.actions)
+        horizon = horizon._replace(n_step_share=defaults.n_step_share, is_markov=not network.memory)
         self.experience = Experience(network.codec, capacity, horizon, device, team_size)
-        # With no future there are no falls, and a joint needs its partners' present habits.
-        narrows = network.codec.actions.are_joints and not (options.replay_capacity or logged)
-        self._window = _decisions(options, _RECENT) if narrows else sys.maxsize
+        # A longer replay than usual only does harm where returns do not look ahead.
+        narrows = defaults is not USUAL and not (options.replay_capacity or logged)
+        self._window = _decisions(options, USUAL.replay_share) if narrows else sys.maxsize
         self._batches = Batches(self.experience.replay, network)
         self._generator = torch.Generator(device)
         self.graph = Graphed(self._group, is_gpu and self._replicas == 1, self._generator)
