@@ -15,6 +15,8 @@ from rllib_nodeq.spaces import LEGAL, Codec
 # In standard errors. Chance gives this to one pair of features in 500 million.
 _SIGNIFICANT = 6.0
 _EXAMINED_ROWS = 8192
+# With fewer rows for each time of an episode, anything might look like a clock.
+_ROWS_PER_TIME = 8
 _RANDOM_FEATURES, _MAX_FEATURES, _LONGEST_DELAY = 64, 2048, 32
 
 
@@ -31,8 +33,9 @@ def examine(replay: Replay, codec: Codec) -> Verdict:
 
     Any sign of that counts: in the next observation or mask, in the ending, in a duration, or in a
     later reward. An observation that merely persists is such a sign, so nearly every dynamic task
-    is `DEPENDENT` at once. `INDEPENDENT` also needs the same test to find the action's own reward,
-    which shows that it has the power to find something.
+    is `DEPENDENT` at once. Only what runs like a clock, the same in every episode, is passed over.
+    `INDEPENDENT` also needs the same test to find the action's own reward, which shows that it has
+    the power to find something.
     """
     blocks, (parts, choices, legs) = codec.observations.blocks, codec.actions.shape
     if sum(each.size for each in blocks.values()) + parts * (choices + legs) > _MAX_FEATURES:
@@ -52,13 +55,15 @@ def examine(replay: Replay, codec: Codec) -> Verdict:
     for agent in np.unique(after["agent"]):  # What never changes for an agent is no cause.
         own = after["agent"] == agent
         causes[own] -= causes[own].mean(axis=0)
+    moments = np.column_stack([after["episode"], after["time"]])
+    moment = np.unique(moments, axis=0, return_inverse=True)[1].ravel()
     goes_on = ~after["terminated"]
-    ending = _standard([after["terminated"], after["last"], np.nan_to_num(after["duration"])])
-    if _related(causes, ending):
+    ending = [after["terminated"], after["last"], np.nan_to_num(after["duration"])]
+    if _related(causes, _standard(_without_clocks(ending, after["time"])), moment):
         return Verdict.DEPENDENT
     if goes_on.any():
-        following = _features([after[name][goes_on] for name in seen], rng)
-        if _related(causes[goes_on], following):
+        following = _without_clocks([after[name][goes_on] for name in seen], after["time"][goes_on])
+        if _related(causes[goes_on], _features(following, rng), moment[goes_on]):
             return Verdict.DEPENDENT
 
     # Ranks, so that a few huge rewards do not decide.
@@ -73,9 +78,18 @@ def examine(replay: Replay, codec: Codec) -> Verdict:
         together = trajectory[now[delay:]] == trajectory[now[:-delay]]
         delayed[:-delay, delay - 1] += unexplained[delay:] * together
         delayed[delay:, delay - 1] -= unexplained[:-delay] * together
-    if _related(causes, _standard([delayed])):
+    if _related(causes, _standard([delayed]), moment):
         return Verdict.DEPENDENT
-    return Verdict.INDEPENDENT if _related(causes, rewards[:, None]) else Verdict.UNKNOWN
+    has_power = _related(causes, rewards[:, None], moment)
+    return Verdict.INDEPENDENT if has_power else Verdict.UNKNOWN
+
+
+def _without_clocks(columns: list[np.ndarray], time: np.ndarray) -> list[np.ndarray]:
+    """Zero the entries of [N, ...] columns that depend on the [N] time alone."""
+    _, first, moment = np.unique(time, return_index=True, return_inverse=True)
+    if len(time) < _ROWS_PER_TIME * len(first):
+        return columns
+    return [each * (each != each[first[moment]]).any(axis=0) for each in columns]
 
 
 def _standard(columns: list[np.ndarray]) -> np.ndarray:
@@ -94,6 +108,19 @@ def _features(columns: list[np.ndarray], rng: np.random.Generator) -> np.ndarray
     return _standard([plain, np.abs(plain).round(9), waves])
 
 
-def _related(causes: np.ndarray, effects: np.ndarray) -> bool:
-    """Whether any of [N, C] standardised causes goes with any of [N, E] effects."""
-    return bool((np.abs(causes.T @ effects) > _SIGNIFICANT * np.sqrt(len(causes))).any())
+def _related(causes: np.ndarray, effects: np.ndarray, moment: np.ndarray) -> bool:
+    """Whether any of [N, C] standardised causes goes with any of [N, E] effects.
+
+    Rows of one [N] `moment` are teammates'. What they share, such as a price, is one sample and
+    not several, so chance has more room: the design effect of a cluster sample (Kish, 1965).
+    """
+    variance: np.ndarray | int = len(moment)
+    if pairs := np.square(np.bincount(moment)).sum() - len(moment):
+        order = np.argsort(moment)
+        starts = np.unique(moment[order], return_index=True)[1]
+        shared = (
+            (np.add.reduceat(each[order], starts) ** 2).sum(axis=0) - (each**2).sum(axis=0)
+            for each in (causes, effects)
+        )
+        variance = variance + np.outer(*shared).clip(0) / pairs
+    return bool((np.abs(causes.T @ effects) > _SIGNIFICANT * np.sqrt(variance)).any())

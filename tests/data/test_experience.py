@@ -1,9 +1,11 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
 import nodeq_envs
 from rllib_nodeq.data.experience import Experience, Horizon
+from rllib_nodeq.data.independence import _related
 from rllib_nodeq.data.scales import ObservationScales
 from rllib_nodeq.nn.normalization import Normalizer
 from rllib_nodeq.spaces import ObservationCodec
@@ -65,6 +67,25 @@ class Billed(Dials):
         return observation, reward - 0.05 * self.bills.pop(0), *rest
 
 
+class Shift(gym.Env):
+    """Ten hours, of which the time is shown. The second choice pays, but has a `risk` of ending."""
+
+    observation_space, action_space = box(0, 10, 2), gym.spaces.Discrete(2)
+
+    def __init__(self, risk=0.0, wear=0.0):
+        self.risk, self.wear = risk, wear
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = np.zeros(2, np.float32)
+        return self.state, {}
+
+    def step(self, action):
+        self.state = self.state + np.float32([1, self.wear * action])
+        is_over = self.state[0] == 10 or self.np_random.random() < self.risk * action
+        return self.state, self.np_random.normal(action), bool(is_over), False, {}
+
+
 @pytest.mark.parametrize(
     ("make", "horizon", "gamma"),
     [
@@ -72,8 +93,12 @@ class Billed(Dials):
         (Dials, {"gamma": 0.9}, 0.9),
         (Billed, {}, 0.99),
         (lambda: nodeq_envs.make("nodeq/CatchPoint-v0"), {}, 0.99),
+        (Shift, {}, 0),
+        (Shift, {"is_markov": False}, 0.99),
+        (lambda: Shift(risk=0.15), {}, 0.99),
+        (lambda: Shift(wear=1e-6), {}, 0.99),
     ],
-    ids=["independent", "given", "delayed-reward", "dynamic"],
+    ids=["independent", "given", "delayed-reward", "dynamic", "clock", "hidden", "risk", "wear"],
 )
 def test_the_future_is_ignored_only_where_no_action_bears_on_it(make, horizon, gamma):
     assert calibration(make, 200, **horizon).returns.discounting.gamma == gamma
@@ -84,6 +109,16 @@ def test_the_future_is_ignored_only_where_no_action_bears_on_it(make, horizon, g
 )
 def test_a_repeated_action_is_told_from_a_delayed_reward(make, gamma):
     assert calibration(make, 350, epsilon=0.6, repeat=100).returns.discounting.gamma == gamma
+
+
+def test_what_teammates_see_together_counts_once():
+    """Twelve plants see one price, which is one sample and not twelve."""
+    rng, moment = np.random.default_rng(0), np.arange(6000) // 12
+    prices, next_prices = rng.normal(size=(2, 500, 40))[:, moment]
+    assert _related(prices, next_prices, np.arange(6000))
+    assert not _related(prices, next_prices, moment)
+    own, next_own = rng.normal(size=(2, 6000, 40))
+    assert _related(own, next_own + 0.1 * own, moment)
 
 
 def test_durations_count_unless_the_task_says_otherwise():
