@@ -18,6 +18,12 @@ def seconds(action: Callable[[], Any], repeats: int = 5) -> float:
     return statistics.median(timeit.repeat(action, number=1, repeat=repeats))
 
 
+def spread(scores: Sequence[float], form: str = "z.3f") -> str:
+    """Return the mean of the seeds' scores, and then each."""
+    each = " / ".join(f"{score:{form}}" for score in scores) if len(scores) > 1 else "one seed"
+    return f"{statistics.fmean(scores):{form}} ({each})"
+
+
 def markdown(rows: Sequence[Mapping[str, Any]]) -> str:
     """Return a Markdown table of rows that share their keys."""
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]

@@ -25,12 +25,13 @@ from ray.rllib.utils.spaces import space_utils
 from benchmarks import ROOT
 from benchmarks.learning import peer_tasks, sac
 from benchmarks.learning.plan import TASKS, Task
+from benchmarks.training import FINAL_SEED
 from rllib_nodeq import evaluate, load_policy, start_ray
 from rllib_nodeq.experiments.run_folder import STEPS
 
 XUANCE_PYTHON = ROOT / ".venv-xuance" / "bin" / "python"
 _PPO_STEPS = 120_000
-_CURVE_SEED, _FINAL_SEED = 1000, 2000
+_CURVE_SEED = 1000
 
 
 def measure(task: str, method: str, seed: int, path: Path) -> None:
@@ -75,7 +76,7 @@ def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
     def score(algo: Any, episodes: int, evaluation_seed: int) -> dict[str, Any]:
         policy = algo.greedy_policy()
         results = evaluate(policy, episodes, evaluation_seed + seed)
-        if method == "nodeq-mlp" and evaluation_seed == _FINAL_SEED:
+        if method == "nodeq-mlp" and evaluation_seed == FINAL_SEED:
             with tempfile.TemporaryDirectory() as folder:
                 accurate = load_policy(policy.save(folder), solver="dopri5", rtol=1e-6, atol=1e-6)
             results["dopri5"] = evaluate(accurate, episodes, evaluation_seed + seed)[task.measure]
@@ -133,6 +134,6 @@ def _train(
             curve.append(
                 [done, seconds, score(algo, task.curve_episodes, _CURVE_SEED)[task.measure]]
             )
-    final = score(algo, task.episodes, _FINAL_SEED)
+    final = score(algo, task.episodes, FINAL_SEED)
     algo.stop()
     return {"final": final, "curve": curve, "build_seconds": build_seconds}

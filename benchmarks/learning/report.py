@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.learning.plan import TASKS
-from benchmarks.tables import Rows, markdown
+from benchmarks.tables import Rows, markdown, spread
 
 Runs = list[dict[str, Any]]  # One record for each seed.
 Records = dict[str, dict[str, Runs]]  # By task and method.
@@ -31,11 +31,6 @@ def _scores(task: str, runs: Runs, key: str | None = None) -> np.ndarray:
     return np.array([run["final"][key or TASKS[task].measure] for run in runs]) / TASKS[task].rounds
 
 
-def _spread(scores: np.ndarray) -> str:
-    seeds = " / ".join(f"{score:z.3f}" for score in scores) if len(scores) > 1 else "one seed"
-    return f"{scores.mean():z.3f} ({seeds})"
-
-
 def _steps(runs: Runs) -> str:
     return f"{round(runs[0]['curve'][-1][0], -3):,}"
 
@@ -53,7 +48,7 @@ def _beside_published(records: Records) -> Rows:
                     "Task": title,
                     "Measure": "success" if plan.measure == "success_rate" else "return",
                     "Steps": _steps(methods[method]),
-                    "NodeQ": _spread(_scores(task, methods[method], key)),
+                    "NodeQ": spread(_scores(task, methods[method], key)),
                     "Best published": published,
                 }
 
@@ -69,8 +64,8 @@ def _beside_bins(records: Records) -> Rows:
             yield {
                 "Task": TASKS[task].title,
                 "Steps": _steps(methods["nodeq"]),
-                "NodeQ": _spread(_scores(task, methods["nodeq"])),
-                "`mlp` field": _spread(_scores(task, methods["nodeq-mlp"]))
+                "NodeQ": spread(_scores(task, methods["nodeq"])),
+                "`mlp` field": spread(_scores(task, methods["nodeq-mlp"]))
                 if "nodeq-mlp" in methods
                 else "",
                 "Binned DQN, mean": "; ".join(binned),
@@ -86,7 +81,7 @@ def _teams(records: Records) -> Rows:
                     "Task": TASKS[task].title,
                     "Steps": _steps(runs),
                     "`team`": f"`{method[5:]}`",
-                    "Score": _spread(_scores(task, runs)),
+                    "Score": spread(_scores(task, runs)),
                 }
 
 
@@ -121,7 +116,7 @@ def _races(records: Records) -> Rows:
                 "Task": TASKS[task].title,
                 "Rival": f"`{rival}`",
                 "Its steps": _steps(runs),
-                "Its final score": _spread(_scores(task, runs)),
+                "Its final score": spread(_scores(task, runs)),
                 "Its best score": f"{best:.3f}",
                 **(times if best > 0 else dict.fromkeys(times, "")),
             }

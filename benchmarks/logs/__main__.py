@@ -2,7 +2,6 @@
 
 import functools
 import statistics
-import time
 from collections.abc import Callable
 
 import torch
@@ -20,7 +19,8 @@ from benchmarks.logs.controllers import (
     teachers,
 )
 from benchmarks.logs.iql import implicit_q_learning
-from benchmarks.tables import Rows, print_sections
+from benchmarks.tables import Rows, print_sections, spread
+from benchmarks.training import trained
 from rllib_nodeq import NodeQConfig, estimate, evaluate, load_policy
 
 KINDS = ("poor", "middling", "mixed")
@@ -37,12 +37,8 @@ def fitted(task: str, kind: str, seed: int) -> dict:
     folder = FOLDER / task / f"fit-{kind}-{seed}"
 
     def measure() -> dict:
-        started = time.process_time()
-        algo = NodeQConfig().environment(env).offline_data(input_=path).set(seed=seed).build_algo()
-        while algo.steps < algo.config.total_steps:
-            algo.train()
-        policy, seconds = algo.greedy_policy(), time.process_time() - started
-        algo.stop()
+        config = NodeQConfig().environment(env).offline_data(input_=path)
+        policy, seconds = trained(config.set(seed=seed))
         policy.save(folder)
         cloned = clone(path, policy.networks["default_policy"].codec, seed)
         return {
@@ -53,10 +49,6 @@ def fitted(task: str, kind: str, seed: int) -> dict:
         }
 
     return kept(folder.with_suffix(".json"), measure)
-
-
-def spread(values: list[float], form: str) -> str:
-    return f"{statistics.mean(values):{form}} ({' / '.join(f'{each:{form}}' for each in values)})"
 
 
 def fits(task: str) -> Rows:
@@ -78,9 +70,7 @@ def fits(task: str) -> Rows:
 
 def peer() -> Rows:
     def measure(kind: str, seed: int) -> dict:
-        path, started = logged("Hopper", kind, 0)[0], time.process_time()
-        controller = implicit_q_learning(path, seed)
-        seconds = time.process_time() - started
+        controller, seconds = implicit_q_learning(logged("Hopper", kind, 0)[0], seed)
         return {"IQL": _return_of(controller, "Hopper", seed), "seconds": seconds}
 
     for kind in KINDS:

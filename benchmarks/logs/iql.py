@@ -1,4 +1,4 @@
-"""d3rlpy's IQL with the settings of its own MuJoCo reproduction, but fewer updates.
+"""d3rlpy's IQL with its default settings, scaled data and a falling rate for the actor.
 
 It pins an old Gymnasium, so install it beside ours with
 `pip install --no-deps d3rlpy gym gym-notices structlog colorama dataclasses-json marshmallow
@@ -7,6 +7,7 @@ typing-inspect tqdm`.
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,11 +16,12 @@ import pandas as pd
 _UPDATES = 10_000
 
 
-def implicit_q_learning(path: Path, seed: int) -> Callable:
-    """Return the controller that it learns from a table of continuous actions."""
+def implicit_q_learning(path: Path, seed: int) -> tuple[Callable, float]:
+    """Return the controller that it learns from a table of continuous actions, and the CPU time."""
     import d3rlpy
     from d3rlpy import preprocessing
 
+    started = time.process_time()
     d3rlpy.seed(seed)
     table = pd.read_parquet(path)
     is_last = table["episode"] != table["episode"].shift(-1)
@@ -39,4 +41,5 @@ def implicit_q_learning(path: Path, seed: int) -> Callable:
         )
         learner, silence = config.create(), d3rlpy.logging.NoopAdapterFactory()
         learner.fit(logs, _UPDATES, _UPDATES, logger_adapter=silence, show_progress=False)
-    return lambda observation: learner.predict(observation[None].astype("float32"))[0]
+    seconds = time.process_time() - started
+    return lambda observation: learner.predict(observation[None].astype("float32"))[0], seconds

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.planning.quality import FINAL_SEED, SEEDS, reference, trained
+from benchmarks.planning.quality import SEEDS, reference
 from benchmarks.tables import Rows
+from benchmarks.training import FINAL_SEED, trained
 from rllib_nodeq import ImitationConfig, evaluate
 from tuned_examples import parametrized_navigation_nodeq as robot_example
 

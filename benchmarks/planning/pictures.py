@@ -12,8 +12,9 @@ import rasterio
 
 from benchmarks.planning import baselines
 from benchmarks.planning.domains import imitated, table_row
-from benchmarks.planning.quality import FINAL_SEED, SEEDS, reference, trained
+from benchmarks.planning.quality import SEEDS, reference
 from benchmarks.tables import Rows
+from benchmarks.training import FINAL_SEED, trained
 from nodeq_envs.planning.grid import expert_path
 from nodeq_envs.planning.terrain import Terrain
 from rllib_nodeq import ImitationConfig, evaluate

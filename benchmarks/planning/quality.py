@@ -11,13 +11,14 @@ import numpy as np
 import scipy.io
 
 from benchmarks.tables import Rows
+from benchmarks.training import FINAL_SEED, trained
 from nodeq_envs.planning.files import load_map
 from nodeq_envs.planning.files.scenarios import read_scenario
 from nodeq_envs.planning.gridworld import GridWorld
 from rllib_nodeq import ImitationConfig, PlanningPolicy, ReinforcementConfig, evaluate
 from rllib_nodeq.planning.grid.routes import find_routes
 
-SEEDS, FINAL_SEED = range(3), 2000
+SEEDS = range(3)
 _LARGE_EPISODES = 200
 _PAPER_HIERARCHICAL_STEPS = {8: 4, 16: 10, 28: 16}
 # Success in percent, from Tamar et al. (2016).
@@ -33,18 +34,6 @@ def reference(name: str) -> Path:
     if "NODEQ_REFERENCE_DATA" not in os.environ:
         raise SystemExit(f"Set NODEQ_REFERENCE_DATA to a folder that holds {name}.")
     return Path(os.environ["NODEQ_REFERENCE_DATA"], name)
-
-
-def trained(config: Any) -> tuple[PlanningPolicy, float]:
-    """Return the final policy, and the CPU seconds that it took, drawing the maps included."""
-    total_steps = config.options.total_steps  # Reading the options may build an environment.
-    started = time.process_time()
-    run = config.build_algo()
-    while run.steps < total_steps:
-        run.train()
-    seconds, policy = time.process_time() - started, run.greedy_policy()
-    run.stop()
-    return policy, seconds
 
 
 def score_on_released_maps(policy: PlanningPolicy, size: int) -> dict[str, Any]:

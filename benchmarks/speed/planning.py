@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 import nodeq_envs
-from benchmarks.planning.quality import trained
 from benchmarks.tables import Rows, seconds
+from benchmarks.training import trained
 from rllib_nodeq import ImitationConfig
 from rllib_nodeq.experiments.run_folder import STEPS
 
