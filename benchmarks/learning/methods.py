@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import tree
 from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.utils.numpy import convert_to_numpy
@@ -94,14 +95,27 @@ def _ppo(task: Task, method: str, seed: int) -> dict[str, Any]:
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=16)
     if method == "ppo-quick":  # Fewer and larger steps, a tenth of the stock work.
         config.training(lr=5e-4, num_epochs=6, minibatch_size=256)
+    elif method == "ppo-lstm":  # Fewer and larger steps, as 30 epochs of an LSTM are slow.
+        config.training(lr=3e-4, num_epochs=6, lambda_=0.95, vf_loss_coeff=0.5, vf_clip_param=100)
+        config.rl_module(
+            model_config={"use_lstm": True, "vf_share_layers": True, "max_seq_len": 20}
+        )
 
     def score(algo: Any, episodes: int, evaluation_seed: int) -> dict[str, Any]:
         module = algo.get_module()
         space = space_utils.get_base_struct_from_space(module.action_space)
+        state = tree.map_structure(
+            lambda each: torch.as_tensor(each).expand(episodes, *each.shape).contiguous(),
+            module.get_initial_state(),
+        )
 
         def act(observations: np.ndarray) -> list[Any]:
-            inputs = module.forward_inference({"obs": torch.from_numpy(observations)})
-            law = module.get_inference_action_dist_cls().from_logits(inputs["action_dist_inputs"])
+            nonlocal state
+            seen = torch.from_numpy(observations).float()
+            inputs = {"obs": seen[:, None], "state_in": state} if state else {"obs": seen}
+            outputs = module.forward_inference(inputs)
+            logits, state = outputs["action_dist_inputs"].flatten(1), outputs.get("state_out")
+            law = module.get_inference_action_dist_cls().from_logits(logits)
             actions = convert_to_numpy(law.to_deterministic().sample())
             return space_utils.unbatch(space_utils.unsquash_action(actions, space))
 

@@ -16,6 +16,7 @@ from gymnasium.wrappers import (
     TransformReward,
 )
 
+import benchmarks.learning.hidden  # noqa: F401
 import nodeq_envs
 
 _PLAYER = [(0, 20), (-15, 15), (-1, 1), (-1, 1), (-np.pi, np.pi)]
@@ -25,6 +26,9 @@ _SCALES = {
     "nodeq/Platform-v0": ([(0, 1)] * 9, 1),
     "nodeq/Goal-v0": (_PLAYER * 2 + _BALL_AND_EXTRAS, 50),
     "nodeq/EdgeOffloading-v0": (None, 1),
+    "hidden/CartPole-v1": ([(-2.4, 2.4), (-0.21, 0.21)], 10),
+    "hidden/Pendulum-v1": (None, 100),
+    "hidden/Acrobot-v1": (None, 10),
 }
 
 
@@ -35,7 +39,8 @@ def scaled(name: str) -> gym.Env:
     own = env.observation_space
     low, high = np.array(bounds, np.float32).T if bounds else (own.low, own.high)
     space = gym.spaces.Box(-np.inf, np.inf, low.shape)
-    if isinstance(env.action_space[0], gym.spaces.OneOf):
+    parts = getattr(env.action_space, "spaces", [None])
+    if isinstance(parts[0], gym.spaces.OneOf):
         env = _without_one_of(env)
     env = TransformObservation(env, lambda x: 2 * (x - low) / (high - low) - 1, space)
     return TransformReward(env, lambda reward: reward / unit)
@@ -60,16 +65,17 @@ def _without_one_of(env: gym.Env) -> gym.Env:
 def score(
     name: str, act: Callable[[np.ndarray], list[Any]], episodes: int, seed: int
 ) -> dict[str, float]:
-    """Play `episodes` side by side, with `act` taking a batch of scaled observations."""
+    """Play `episodes` side by side. `act` takes a scaled observation of each, ended or not."""
     seeds = np.random.default_rng(seed).integers(2**31, 2**32, episodes).tolist()
     envs = [scaled(name) for _ in seeds]
-    running = {env: env.reset(seed=each)[0] for env, each in zip(envs, seeds, strict=True)}
-    total = successes = 0.0
+    seen = np.array([env.reset(seed=each)[0] for env, each in zip(envs, seeds, strict=True)])
+    running, total, successes = set(range(episodes)), 0.0, 0.0
     while running:
-        for env, action in zip(list(running), act(np.array(list(running.values()))), strict=True):
-            running[env], reward, terminated, truncated, info = env.step(action)
+        actions = act(seen)
+        for index in list(running):
+            seen[index], reward, terminated, truncated, info = envs[index].step(actions[index])
             total += reward * _SCALES[name][1]
             if terminated or truncated:
                 successes += info.get("is_success", False)
-                del running[env]
+                running.remove(index)
     return {"return_mean": total / episodes, "success_rate": successes / episodes}

@@ -3,18 +3,20 @@
 import importlib
 from typing import Any, NamedTuple
 
+from rllib_nodeq import NodeQConfig
+
 
 class Task(NamedTuple):
     """A tuned example, the methods that run on it, and how it is scored.
 
-    A method is `nodeq`, `nodeq-mlp`, `team-NAME`, `bins-N`, `ppo`, `ppo-quick`, `mp-dqn`,
-    `sac` or `sbx`.
+    A method is `nodeq`, `nodeq-mlp`, `team-NAME`, `bins-N`, `ppo`, `ppo-quick`, `ppo-lstm`,
+    `mp-dqn`, `sac` or `sbx`. With no `example`, `settings` are all that differs from the defaults.
     Beside NodeQ's score stands the best `published` one, or else the `optimum`. A score is the
     `measure` divided by `rounds`.
     """
 
     title: str
-    example: str
+    example: str | None
     methods: tuple[str, ...] = ("nodeq",)
     env_config: tuple[tuple[str, Any], ...] = ()
     measure: str = "success_rate"
@@ -25,10 +27,13 @@ class Task(NamedTuple):
     published: str | None = None
     optimum: str | None = None
     env: str | None = None
+    settings: tuple[tuple[str, Any], ...] = ()
 
     def config(self) -> Any:
         """Return a copy of the example's config."""
-        config = importlib.import_module(f"tuned_examples.{self.example}_nodeq").config.copy()
+        config = NodeQConfig().set(**dict(self.settings))
+        if self.example:
+            config = importlib.import_module(f"tuned_examples.{self.example}_nodeq").config.copy()
         return config.environment(self.env or config.env, env_config=dict(self.env_config))
 
     def seeds(self, method: str) -> range:
@@ -39,7 +44,7 @@ class Task(NamedTuple):
 
 _FIELDS = ("nodeq", "nodeq-mlp")
 _PEERS = ("bins-16", "ppo", "ppo-quick", "mp-dqn")
-_DELAY_METHODS = ("nodeq", "team-sum", "bins-17", "bins-1")
+_DELAY_METHODS = ("nodeq", "bins-17", "bins-1")
 
 # `docs/results.md` gives the sources of the published figures.
 _HARD_MOVE = {4: "0.942", 6: "0.939", 8: "0.906", 10: "0.82"}
@@ -75,6 +80,20 @@ TASKS = {
         )
         for name, sac in _SAC.items()
     },
+    **{
+        f"hidden-{name.lower()}": Task(
+            f"{name}, no velocities",
+            None,
+            ("nodeq", "ppo-lstm"),
+            measure="return_mean",
+            episodes=100,
+            curve_points=10,
+            curve_episodes=16,
+            env=f"hidden/{name}-v1",
+            settings=(("memory", True), ("total_steps", 40_000)),
+        )
+        for name in ("CartPole", "Pendulum", "Acrobot")
+    },
     "precision-1": Task(
         "Precision, 1 parameter", methods=(*_FIELDS, "bins-16", "bins-32", "bins-64"), **_PRECISION
     ),
@@ -87,7 +106,7 @@ TASKS = {
     "consensus": Task(
         "Delay consensus",
         "delay_consensus",
-        _DELAY_METHODS,
+        (*_DELAY_METHODS, "team-independent"),
         measure="return_mean",
         rounds=10,
         optimum="0.827",
@@ -114,7 +133,7 @@ TASKS = {
     "rendezvous": Task(
         "Timed rendezvous",
         "timed_rendezvous",
-        _DELAY_METHODS,
+        (*_DELAY_METHODS, "team-sum"),
         measure="discounted_return_mean",
         episodes=10_000,
         optimum="0.543",

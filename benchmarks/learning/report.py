@@ -99,9 +99,10 @@ def _platform_marks(records: Records) -> Rows:
 
 def _races(records: Records) -> Rows:
     """The best point of each rival's mean curve, and when each side's median seed gets there."""
-    for task in ("platform", "goal", "offloading"):
-        curves = {method: _curves(runs) for method, runs in records.get(task, {}).items()}
-        for rival in (name for name in curves if "nodeq" in curves and "nodeq" not in name):
+    for task, methods in records.items():
+        curves = {method: _curves(runs) for method, runs in methods.items()}
+        rivals = [name for name in curves if not name.startswith(("nodeq", "team-"))]
+        for rival in rivals if "nodeq" in curves else ():
             best, runs = curves[rival][:, :, 2].mean(axis=0).max(), records[task][rival]
             theirs, ours = (
                 np.median([_first(curve, best - _ROUNDING)[1] for curve in curves[name]])
@@ -117,8 +118,9 @@ def _races(records: Records) -> Rows:
                 "Rival": f"`{rival}`",
                 "Its steps": _steps(runs),
                 "Its final score": spread(_scores(task, runs)),
+                "Ours": spread(_scores(task, methods["nodeq"])),
                 "Its best score": f"{best:.3f}",
-                **(times if best > 0 else dict.fromkeys(times, "")),
+                **(times if best else dict.fromkeys(times, "")),
             }
 
 
