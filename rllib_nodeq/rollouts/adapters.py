@@ -38,7 +38,7 @@ class Adapter(abc.ABC):
         done: Whether the episode is over.
     """
 
-    is_multi_agent = True
+    is_multi_agent, takes_turns = True, False
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -98,6 +98,8 @@ class _Gymnasium(Adapter):
 
 class _TurnBased(Adapter):
     """PettingZoo's AEC API."""
+
+    takes_turns = True
 
     def reset(self, seed: int | None) -> list[Turn]:
         self.env.reset(seed=seed)

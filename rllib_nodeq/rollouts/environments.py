@@ -29,6 +29,7 @@ class Description:
         is_independent: Whether several copies are known to work side by side in one process.
         is_vector: Whether it is a Gymnasium vector environment, which holds its own copies.
         state_size: The size of its `state()`, if it declares a `state_space`.
+        takes_turns: Whether its agents decide one after another, as in an AEC game.
     """
 
     spaces: dict[Agent, tuple[gym.Space, gym.Space]]
@@ -38,6 +39,7 @@ class Description:
     is_independent: bool
     is_vector: bool = False
     state_size: int = 0
+    takes_turns: bool = False
 
     @classmethod
     def of(cls, adapter: Adapter) -> Self:
@@ -49,7 +51,9 @@ class Description:
         state = getattr(adapter.env, "state_space", None) if adapter.is_multi_agent else None
         size = gym.spaces.flatdim(state) if isinstance(state, gym.spaces.Box) else 0
         facts = (limit, adapter.is_multi_agent, is_independent)
-        return cls(spaces, dict(adapter.metadata), *facts, state_size=size)
+        return cls(
+            spaces, dict(adapter.metadata), *facts, state_size=size, takes_turns=adapter.takes_turns
+        )
 
     @classmethod
     def of_vector(cls, env: gym.vector.VectorEnv) -> Self:

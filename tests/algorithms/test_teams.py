@@ -77,6 +77,18 @@ def test_a_shared_network_tells_like_agents_apart_only_if_asked(build):
 
 
 @pytest.mark.parametrize(
+    ("config", "team"),
+    [
+        (quick("nodeq/DelayConsensus-v0"), "sum"),
+        (quick("nodeq/DelayConsensus-v0", action_gap=0.5), "independent"),
+        (quick("nodeq/TimedRendezvous-v0"), "independent"),
+    ],
+)
+def test_like_agents_are_a_team_where_they_decide_together(build, config, team):
+    assert build(config).used_settings()["team"] == team
+
+
+@pytest.mark.parametrize(
     ("config", "message"),
     [
         (quick(team="sum"), "multi-agent environment"),

@@ -59,6 +59,13 @@ class Assignment:
             "padded" if shares_reward or team in ("sum", "mixer") else "by_space"
         )
 
+    @property
+    def _sums_alike(self) -> bool:
+        """Whether alike agents are a team by default, which pays where they decide together."""
+        config = self._config
+        rules_it_out = config.is_multi_agent or config.data or config.action_gap
+        return not (config.description.takes_turns or rules_it_out)
+
     def teamwork(self, policy: str, own: Pair, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return a policy's roster, with the `team` and `agent_ids` that `settings` leave open."""
         task = self._config.description
@@ -66,7 +73,9 @@ class Assignment:
         are_unlike, has_all = any(pair != own for pair in players), len(players) == len(task.spaces)
         if are_unlike and settings.get("agent_ids") is False:
             raise NodeQError("Agents whose spaces differ need agent_ids to share a network.")
-        is_team = task.metadata.get("shared_reward") and has_all and are_unlike
+        is_team = (
+            task.metadata.get("shared_reward") and has_all and (are_unlike or self._sums_alike)
+        )
         team = settings.get("team") or ("sum" if is_team else "independent")
         agent_ids = bool(settings.get("agent_ids")) or are_unlike
         if not task.is_multi_agent or (team == "independent" and not agent_ids):
