@@ -18,7 +18,9 @@ demo: $(INSTALLED)
 	$(BIN)/nodeq plot $$run
 
 # Many tests wait for other processes, so three workers fill two cores. The slowest files come first.
+# Bytecode is written once, as each of those processes might otherwise compile the source again.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q rllib_nodeq envs
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 # Trains, saves, resumes and exports every kind of model on this machine's GPU.

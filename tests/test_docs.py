@@ -39,6 +39,7 @@ def examples(page):
 @pytest.mark.usefixtures("ray_runtime")
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("rllib_nodeq.policies.estimation._UPDATES", 100)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     names = {}

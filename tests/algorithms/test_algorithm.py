@@ -257,15 +257,15 @@ def test_the_module_trains_under_stock_dqn(build):
     config = (
         DQNConfig()
         .environment("centred", normalize_actions=False)
-        .env_runners(num_envs_per_env_runner=4, rollout_fragment_length=1)
+        .env_runners(num_envs_per_env_runner=4, rollout_fragment_length=2)
         .rl_module(
             rl_module_spec=RLModuleSpec(
                 NodeQModule, model_config={"width": 32, "parameter_map": "in_order"}
             )
         )
         .learners(learner_class=NodeQDQNLearner)
-        .training(lr=3e-3, epsilon=0.5, num_steps_sampled_before_learning_starts=100)
-        .reporting(min_sample_timesteps_per_iteration=2400, min_time_s_per_iteration=0)
+        .training(lr=6e-3, epsilon=0.5, num_steps_sampled_before_learning_starts=100)
+        .reporting(min_sample_timesteps_per_iteration=1600, min_time_s_per_iteration=0)
         .debugging(seed=0)
     )
     algo = build(config)

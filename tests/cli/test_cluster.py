@@ -5,7 +5,7 @@ import pytest
 
 from rllib_nodeq.experiments.run_folder import STEPS, RunFolder
 from tests.cli.cluster import running_cluster, status_without_token
-from tests.cli.commands import SMALL, nodeq, score, succeeds, wait_for
+from tests.cli.commands import SMALL, error_of, nodeq, score, succeeds, wait_for
 from tests.offline import ROOT
 
 
@@ -43,25 +43,23 @@ def test_a_users_environment_trains_on_the_second_node_and_survives_its_loss(clu
     assert score(run.path, cwd=project)["return_mean"] > 0.95
 
 
+def test_more_than_the_cluster_can_ever_hold_is_refused(cluster, tmp_path):
+    joined = ("--address", f"127.0.0.1:{cluster.port}", "--out", tmp_path)
+    result = nodeq("train", "nodeq/Platform-v0", *joined, "--num-env-runners", 9, env=cluster.env)
+    assert result.returncode == 1
+    assert "needs 9 CPUs" in result.stderr.splitlines()[-1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--num-env-runners", "9"], "needs 9 CPUs"),
         (["--address", "ray://127.0.0.1:1"], "ray job submit"),
         (["--set", "num_gpus_per_learner=1"], "local learner needs a GPU"),
     ],
 )
-def test_what_the_cluster_can_never_run_is_refused(cluster, tmp_path, arguments, message):
-    joined = ("--address", f"127.0.0.1:{cluster.port}", "--out", tmp_path)
-    result = nodeq(
-        "train",
-        "nodeq/Platform-v0",
-        *joined,
-        *arguments,
-        env=cluster.env | {"CUDA_VISIBLE_DEVICES": ""},
-    )
-    assert result.returncode == 1
-    assert message in result.stderr.splitlines()[-1]
+def test_a_driver_in_the_wrong_place_is_refused(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert message in error_of("train", "nodeq/Platform-v0", "--out", tmp_path, *arguments)
 
 
 def test_an_autoscaler_brings_up_the_workers_that_a_run_needs(tmp_path):

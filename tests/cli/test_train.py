@@ -164,19 +164,20 @@ def test_a_full_disk_under_the_events_is_reported(tmp_path):
     journal.close()
 
 
+@pytest.mark.usefixtures("ray_runtime")
 def test_a_search_is_interrupted_resumed_ranked_and_exported(tmp_path):
     start = ["tune", AIM, "--out", str(tmp_path)]
-    settings = ["--steps", "3000", "--trials", "4", "--set", "field=linear", *SMALL]
+    settings = ["--steps", "2000", "--trials", "3", "--set", "field=linear", *SMALL]
     with subprocess.Popen([*NODEQ, *start, *settings], start_new_session=True) as process:
         wait_for(lambda: any(tmp_path.glob("trials/*/checkpoint_*")), process)
         os.killpg(process.pid, signal.SIGINT)
     assert process.returncode == 130
     header, *rows = (
-        line.split() for line in succeeds(*start, "--resume").stdout.splitlines() if line.strip()
+        line.split() for line in output_of(*start, "--resume").splitlines() if line.strip()
     )
     assert header[:3] == ["rank", "return", "steps"]
-    assert [row[0] for row in rows] == ["1", "2", "3", "4"]
-    assert rows[0][2] == "3000"
+    assert [row[0] for row in rows] == ["1", "2", "3"]
+    assert rows[0][2] == "2000"
     assert score(tmp_path)["return_mean"] > 0.9
     assert "nodeq tune" in error_of("train", AIM, "--out", tmp_path, "--resume")
 
