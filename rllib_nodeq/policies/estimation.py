@@ -60,6 +60,18 @@ class _Chain(NamedTuple):
     covered: np.ndarray
 
 
+class _Longest(NamedTuple):
+    """The longest logged episode. If it ended by itself, the logs show no time limit.
+
+    Attributes:
+        costs: [N] what each row's arrival takes of a `length`: one decision, or its duration.
+    """
+
+    costs: np.ndarray
+    length: float
+    ended_itself: bool
+
+
 def estimate(
     policy: Policy,
     path: str | Path,
@@ -94,9 +106,16 @@ def estimate(
         return report | {"note": f"An estimate needs {_LEAST_DECISIONS} decisions, and a start."}
 
     chain, plain = _match(steps, network), np.ones(len(steps["last"]))
-    horizon = _horizon(steps, logs.unlinked_decisions, policy.discounting.by_duration, max_steps)
-    visits, _ = _visits(chain, plain, *horizon)
-    report["coverage"] = coverage = float(np.average(chain.covered, weights=visits))
+    longest = _longest(steps, logs.unlinked_decisions, policy.discounting.by_duration)
+    horizon = longest.costs, longest.length * (_UNLIMITED if longest.ended_itself else 1)
+    if max_steps is not None:
+        horizon = plain, max_steps
+    shown = visits = _visits(chain, plain, *horizon)[0]
+    if longest.ended_itself:
+        # Near states can join into a loop that dodges every ending, so what outlasts all the
+        # logged episodes is no more known than what lies far from them.
+        shown = np.minimum(visits, _visits(chain, plain, longest.costs, longest.length)[0])
+    report["coverage"] = coverage = float(shown @ chain.covered / visits.sum())
     if coverage < LEAST_COVERAGE:
         return report | {
             "note": f"The logs cover {coverage:.0%} of this policy's decisions. That is too thin "
@@ -180,23 +199,15 @@ def _states(seen: Steps, network: NodeQNetwork) -> Tensor:
     return states
 
 
-def _horizon(
-    steps: Steps, unlinked: int, by_duration: bool, max_steps: int | None
-) -> tuple[np.ndarray, float]:
-    """Return what each row's arrival takes of an episode's length, and that length.
-
-    It is that of the longest logged episode, with its `unlinked` decisions, and in time if the
-    task counts time. If the longest ended by itself, it shows no limit.
-    """
+def _longest(steps: Steps, unlinked: int, by_duration: bool) -> _Longest:
+    """Find the longest episode, counting its `unlinked` decisions."""
     ends = np.flatnonzero(steps["last"])
     costs, lengths = np.ones(len(steps["last"])), steps["time"][ends] + unlinked
-    if max_steps is not None:
-        return costs, max_steps
     if by_duration:
         costs = np.nan_to_num(steps["duration"]).astype(np.float64)
         lengths = np.diff(costs.cumsum()[ends], prepend=0) + unlinked * costs.mean()
-    is_limit = not steps["terminated"][ends[lengths == lengths.max()]].all()
-    return costs, float(lengths.max()) * (1 if is_limit else _UNLIMITED)
+    ended_itself = steps["terminated"][ends[lengths == lengths.max()]].all()
+    return _Longest(costs, float(lengths.max()), bool(ended_itself))
 
 
 def _resampled(steps: Steps, rng: np.random.Generator) -> np.ndarray:

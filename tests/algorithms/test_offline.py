@@ -92,6 +92,22 @@ def test_thin_logs_give_no_estimate(policy, tmp_path):
     assert "too thin" in found["note"]
 
 
+def test_a_loop_that_dodges_every_ending_gives_no_estimate(policy, tmp_path):
+    """Each episode falls at its sixth step, under nearly the policy's own action."""
+    choice, parameters = policy.act(np.float32([1]))
+    falls = np.arange(300) % 6 == 5
+    steady = {
+        "observation_0": 1,
+        "choice": choice,
+        "parameter_0": parameters[choice][0] - falls / 9,
+    }
+    table = pd.DataFrame({"episode": np.arange(300) // 6, "reward": 1, "terminated": falls})
+    table.assign(**steady).to_csv(tmp_path / "falls.csv")
+    found = estimate(policy, tmp_path / "falls.csv")
+    assert found["return_mean"] is None
+    assert found["coverage"] == pytest.approx(0.1)  # The chain runs ten times as long.
+
+
 @pytest.mark.parametrize(("max_steps", "total"), [(None, 62), (5500, 11_000)])
 def test_an_estimate_runs_to_the_time_limit(policy, tmp_path, max_steps, total):
     choice, parameters = policy.act(np.float32([1]))
