@@ -1,4 +1,4 @@
-"""Gymnasium's tasks with their velocities hidden, registered as `hidden/NAME`."""
+"""Gymnasium's tasks with their velocities hidden."""
 
 from typing import Any
 
@@ -15,8 +15,8 @@ def _without_velocities(name: str, **arguments: Any) -> gym.Env:
     return TransformObservation(env, lambda observation: observation[shown], space)
 
 
-for _name in _POSITIONS:
-    _limit = gym.spec(_name).max_episode_steps
-    gym.register(
-        f"hidden/{_name}", _without_velocities, max_episode_steps=_limit, kwargs={"name": _name}
-    )
+def registered(name: str) -> str:
+    """Register a task's form without velocities, and return its id."""
+    hidden, limit = f"hidden/{name}", gym.spec(name).max_episode_steps
+    gym.register(hidden, _without_velocities, max_episode_steps=limit, kwargs={"name": name})
+    return hidden

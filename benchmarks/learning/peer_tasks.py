@@ -16,7 +16,6 @@ from gymnasium.wrappers import (
     TransformReward,
 )
 
-import benchmarks.learning.hidden  # noqa: F401
 import nodeq_envs
 
 _PLAYER = [(0, 20), (-15, 15), (-1, 1), (-1, 1), (-np.pi, np.pi)]

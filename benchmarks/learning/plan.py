@@ -3,6 +3,7 @@
 import importlib
 from typing import Any, NamedTuple
 
+from benchmarks.learning import hidden
 from rllib_nodeq import NodeQConfig
 
 
@@ -89,7 +90,7 @@ TASKS = {
             episodes=100,
             curve_points=10,
             curve_episodes=16,
-            env=f"hidden/{name}-v1",
+            env=hidden.registered(f"{name}-v1"),
             settings=(("memory", True), ("total_steps", 40_000)),
         )
         for name in ("CartPole", "Pendulum", "Acrobot")

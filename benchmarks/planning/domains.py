@@ -1,7 +1,7 @@
 """The paper's other domains and the robot, each beside its reactive baseline."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ def table_row(
     return {"Model": model, **scores, "Training, s": f"{np.mean(seconds):.0f}"}
 
 
-def imitated(env: str, arguments: Mapping[str, Any], models: list[str], **measures: str) -> Rows:
+def imitated(env: str, arguments: Mapping[str, Any], models: Sequence[str], **measures: str) -> Rows:
     for model in models:
         config, runs = ImitationConfig().environment(env, env_config=arguments).set(model=model), []
         for seed in SEEDS:
@@ -35,16 +35,16 @@ def imitated(env: str, arguments: Mapping[str, Any], models: list[str], **measur
         yield table_row(f"`{model}`", runs, **measures)
 
 
-def control() -> Rows:
+def control(*models: str) -> Rows:
     measures = {"Final_distance": "final_distance", "Success": "success_rate"}
-    return imitated("nodeq/Navigation-v0", {}, ["vin", "cnn"], **measures)
+    return imitated("nodeq/Navigation-v0", {}, models, **measures)
 
 
-def web() -> Rows:
+def web(*models: str) -> Rows:
     measures = {"Rollouts": "success_rate", "Top_4": "top4_success_rate"}
     measures["Top_4,_any_shortest_path"] = "top4_any_path_rate"
     arguments = {"data_dir": str(reference("wikispeedia"))}
-    return imitated("nodeq/WebNav-v0", arguments, ["vin", "vin-paper", "reactive"], **measures)
+    return imitated("nodeq/WebNav-v0", arguments, models, **measures)
 
 
 def robot(encoder: str) -> Rows:

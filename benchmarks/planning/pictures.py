@@ -88,10 +88,10 @@ def mars() -> Rows:
         yield table_row(name, scored, Success="success_rate", Excess_cost="trajectory_difference")
 
 
-def grid_models_on_mars() -> Rows:
+def grid_models_on_mars(*models: str) -> Rows:
     with tempfile.TemporaryDirectory() as folder:
         arguments = _write_mola(Path(folder, "mola.tif"))
-        yield from imitated("nodeq/MarsRover-v0", arguments, ["vin", "cnn"], Success="success_rate")
+        yield from imitated("nodeq/MarsRover-v0", arguments, models, Success="success_rate")
 
 
 def _on_drawings(folder: Path, seed: int) -> Iterator[_Contender]:

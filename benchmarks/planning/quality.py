@@ -18,7 +18,7 @@ from nodeq_envs.planning.gridworld import GridWorld
 from rllib_nodeq import ImitationConfig, PlanningPolicy, ReinforcementConfig, evaluate
 from rllib_nodeq.planning.grid.routes import find_routes
 
-SEEDS = range(3)
+SEEDS = range(int(os.environ.get("NODEQ_BENCHMARK_SEEDS", "3")))
 _LARGE_EPISODES = 200
 _PAPER_HIERARCHICAL_STEPS = {8: 4, 16: 10, 28: 16}
 # Success in percent, from Tamar et al. (2016).
@@ -82,7 +82,7 @@ def _columns(runs: list[tuple[dict[str, Any], float]]) -> dict[str, str]:
     }
 
 
-def released(models: list[str], seeds: Iterable[int]) -> Rows:
+def released(models: list[str], seeds: Iterable[int] = SEEDS) -> Rows:
     for model, size in itertools.product(models, (8, 16, 28)):
         config = ImitationConfig().environment(env_config={"size": size}).set(model=model)
         if model == "vin-hierarchical":

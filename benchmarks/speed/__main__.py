@@ -3,13 +3,22 @@
 import torch
 
 from benchmarks import networks
-from benchmarks.speed import deployment, environments, features, interfaces, planning, training
+from benchmarks.speed import (
+    deployment,
+    environments,
+    features,
+    interfaces,
+    planning,
+    release,
+    training,
+)
 from benchmarks.tables import print_sections
 
 torch.set_num_threads(1)
 print_sections(
     {
         "throughput": training.throughput,
+        "release": release.beside_first_release,
         "robots": training.robots,
         "agents": training.agents,
         "updates": networks.growth,
