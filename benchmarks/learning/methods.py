@@ -24,14 +24,13 @@ from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 
 from benchmarks import ROOT
-from benchmarks.learning import peer_tasks, sac
+from benchmarks.learning import peer_tasks, sac, spread
 from benchmarks.learning.plan import TASKS, Task
 from benchmarks.training import FINAL_SEED
 from rllib_nodeq import evaluate, load_policy, start_ray
 from rllib_nodeq.experiments.run_folder import STEPS
 
 XUANCE_PYTHON = ROOT / ".venv-xuance" / "bin" / "python"
-_PPO_STEPS = 120_000
 _CURVE_SEED = 1000
 
 
@@ -89,9 +88,10 @@ def _nodeq(task: Task, method: str, seed: int) -> dict[str, Any]:
 def _ppo(task: Task, method: str, seed: int) -> dict[str, Any]:
     name = task.config().env
     tune.register_env("scaled", lambda _: peer_tasks.scaled(name))
+    config = spread.ppo_config() if name == spread.ENV else PPOConfig().environment("scaled")
     # Stock hyperparameters. Sampling in the one process, from 16 environments, is its fastest
     # arrangement on one core.
-    config = PPOConfig().environment("scaled").debugging(seed=seed, log_sys_usage=False)
+    config.debugging(seed=seed, log_sys_usage=False)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=16)
     if method == "ppo-quick":  # Fewer and larger steps, a tenth of the stock work.
         config.training(lr=5e-4, num_epochs=6, minibatch_size=256)
@@ -102,7 +102,7 @@ def _ppo(task: Task, method: str, seed: int) -> dict[str, Any]:
         )
 
     def score(algo: Any, episodes: int, evaluation_seed: int) -> dict[str, Any]:
-        module = algo.get_module()
+        module = algo.get_module(*algo.config.policies)
         space = space_utils.get_base_struct_from_space(module.action_space)
         state = tree.map_structure(
             lambda each: torch.as_tensor(each).expand(episodes, *each.shape).contiguous(),
@@ -119,9 +119,11 @@ def _ppo(task: Task, method: str, seed: int) -> dict[str, Any]:
             actions = convert_to_numpy(law.to_deterministic().sample())
             return space_utils.unbatch(space_utils.unsquash_action(actions, space))
 
+        if name == spread.ENV:
+            return spread.score(act, episodes, evaluation_seed + seed)
         return peer_tasks.score(name, act, episodes, evaluation_seed + seed)
 
-    return _train(task, config.build_algo, _PPO_STEPS, score)
+    return _train(task, config.build_algo, task.ppo_steps, score)
 
 
 def _sac(task: Task, method: str, seed: int) -> dict[str, Any]:

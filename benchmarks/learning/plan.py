@@ -3,7 +3,7 @@
 import importlib
 from typing import Any, NamedTuple
 
-from benchmarks.learning import hidden
+from benchmarks.learning import hidden, spread
 from rllib_nodeq import NodeQConfig
 
 
@@ -29,6 +29,7 @@ class Task(NamedTuple):
     optimum: str | None = None
     env: str | None = None
     settings: tuple[tuple[str, Any], ...] = ()
+    ppo_steps: int = 120_000
 
     def config(self) -> Any:
         """Return a copy of the example's config."""
@@ -120,6 +121,16 @@ TASKS = {
         episodes=100,
         curve_episodes=10,
         optimum="1",
+    ),
+    "spread": Task(
+        "simple_spread",
+        None,
+        ("nodeq", "team-independent", "ppo-quick"),
+        measure="return_mean",
+        curve_points=20,
+        env=spread.ENV,
+        settings=(("team", "sum"), ("total_steps", 1_000_000)),
+        ppo_steps=1_000_000,
     ),
     "offloading": Task(
         "Edge offloading, 10 devices",
