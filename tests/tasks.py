@@ -306,6 +306,30 @@ class Crew(ParallelEnv):
         return self.observe(due), rewards, ended, dict.fromkeys(due, self.tick == 6), {}
 
 
+class Commons(ParallelEnv):
+    """Each of two agents gives x, which costs it x * x and pays the other x.
+
+    On its own an agent gives nothing. Their mean reward is greatest at 0.5.
+    """
+
+    metadata, possible_agents = Chain.metadata, (0, 1)
+
+    def observation_space(self, agent):
+        return box(0, 1)
+
+    def action_space(self, agent):
+        return box(-1, 1)
+
+    def reset(self, seed=None, options=None):
+        self.agents = [0, 1]
+        return dict.fromkeys(self.agents, np.float32([0])), {}
+
+    def step(self, actions):
+        (seen, _), self.agents = self.reset(), []
+        rewards = {a: float(actions[1 - a][0] - actions[a][0] ** 2) for a in seen}
+        return seen, rewards, dict.fromkeys(seen, True), dict.fromkeys(seen, False), {}
+
+
 class Echo(gym.Env):
     """A number shows once, and must be named at the fourth decision."""
 

@@ -15,6 +15,8 @@ from rllib_nodeq.data.steps import Steps, concatenate, select
 from rllib_nodeq.nn.node.mixing import WORLD
 from rllib_nodeq.spaces import LEGAL, Codec
 
+#: The usual `Horizon.n_step_share`.
+N_STEP_SHARE = 1 / 20
 _SAMPLE = 1024
 _FIRST_EXAMINATION, _EXAMINATION_GROWTH = 1000, 1.5
 _OUTCOME = ("episode", "agent", "reward", "duration", "last")
@@ -34,7 +36,7 @@ class Horizon(NamedTuple):
     reward_timing: RewardTiming = "spread"
     n_step: int | None = None
     default_gamma: float = 0.99
-    n_step_share: float = 0.05
+    n_step_share: float = N_STEP_SHARE
     is_markov: bool = True
 
 

@@ -66,6 +66,11 @@ def test_unlike_agents_learn_together_in_one_network(build, tmp_path, team):
     assert "q_values.png" in output_of("plot", tmp_path)
 
 
+def test_a_team_maximises_the_mean_of_rewards_that_differ(build):
+    config = quick("tests.tasks:Commons", total_steps=3000, team="sum", shared_exploration=0)
+    assert trained(build(config)).greedy_policy().act([0.0])[0] == pytest.approx(0.5, abs=0.15)
+
+
 def test_a_shared_network_tells_like_agents_apart_only_if_asked(build):
     settings = {"total_steps": 3000, "team": "sum", "agent_ids": True}
     policy = trained(build(quick(CREW, {"unlike": False}, **settings))).greedy_policy()
@@ -81,6 +86,12 @@ def test_a_shared_network_tells_like_agents_apart_only_if_asked(build):
     [
         (quick("nodeq/DelayConsensus-v0"), "sum"),
         (quick("nodeq/DelayConsensus-v0", action_gap=0.5), "independent"),
+        (
+            quick("nodeq/DelayConsensus-v0").multi_agent(
+                algorithm_config_overrides_per_module={"default_policy": {"action_gap": 0.5}}
+            ),
+            "independent",
+        ),
         (quick("nodeq/TimedRendezvous-v0"), "independent"),
     ],
 )

@@ -59,11 +59,11 @@ class Assignment:
             "padded" if shares_reward or team in ("sum", "mixer") else "by_space"
         )
 
-    @property
-    def _sums_alike(self) -> bool:
+    def _sums_alike(self, policy: str) -> bool:
         """Whether alike agents are a team by default, which pays where they decide together."""
         config = self._config
-        rules_it_out = config.is_multi_agent or config.data or config.action_gap
+        gap = config.get_config_for_module(policy).action_gap
+        rules_it_out = config.is_multi_agent or config.data or gap
         return not (config.description.takes_turns or rules_it_out)
 
     def teamwork(self, policy: str, own: Pair, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,9 +73,8 @@ class Assignment:
         are_unlike, has_all = any(pair != own for pair in players), len(players) == len(task.spaces)
         if are_unlike and settings.get("agent_ids") is False:
             raise NodeQError("Agents whose spaces differ need agent_ids to share a network.")
-        is_team = (
-            task.metadata.get("shared_reward") and has_all and (are_unlike or self._sums_alike)
-        )
+        shares_reward = task.metadata.get("shared_reward") and has_all
+        is_team = shares_reward and (are_unlike or self._sums_alike(policy))
         team = settings.get("team") or ("sum" if is_team else "independent")
         agent_ids = bool(settings.get("agent_ids")) or are_unlike
         if not task.is_multi_agent or (team == "independent" and not agent_ids):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from rllib_nodeq.data.experience import N_STEP_SHARE
 from rllib_nodeq.spaces import ActionCodec
 
 #: Values by the share of `total_steps` that has passed.
@@ -15,6 +16,7 @@ class Defaults(NamedTuple):
         least_updates_per_step: A long run has data to spare, so it reuses each step less, down to
             this.
         replay_share: Of the run's steps, how many are replayed where returns look ahead.
+        myopic_replay_share: And where they do not. Older steps then only do harm.
         n_step_share: Of the decisions that returns look ahead, how many are summed. More spread
             news faster, with bias.
     """
@@ -26,13 +28,13 @@ class Defaults(NamedTuple):
     epsilon_after_logs: Course = ((0.0, 0.15), (1.0, 0.05))
     parameter_noise: Course = ((0.0, 0.1), (1.0, 0.01))
     replay_share: float = 0.25
-    n_step_share: float = 1 / 20
+    myopic_replay_share: float = 0.25
+    n_step_share: float = N_STEP_SHARE
 
 
-USUAL = Defaults()
 # Chosen on MuJoCo's robots. Joints act together, so after a random start they explore by noise
 # alone. That never cuts a return short, as a random choice does, so returns are shorter.
-JOINTS = Defaults(
+_JOINTS = Defaults(
     lr=7e-4,
     least_updates_per_step=1 / 4,
     action_gap=0.0,
@@ -46,4 +48,4 @@ JOINTS = Defaults(
 
 def defaults_for(actions: ActionCodec) -> Defaults:
     """Return the defaults for an action space."""
-    return JOINTS if actions.are_joints else USUAL
+    return _JOINTS if actions.are_joints else Defaults()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 from rllib_nodeq.algorithms import private
-from rllib_nodeq.algorithms.nodeq.defaults import USUAL, defaults_for
+from rllib_nodeq.algorithms.nodeq.defaults import defaults_for
 from rllib_nodeq.algorithms.nodeq.hyperparameters import AlgorithmOptions
 from rllib_nodeq.data.batches import Batches
 from rllib_nodeq.data.experience import Calibration, Experience, Horizon
@@ -86,9 +86,9 @@ class QLearning:
         defaults = defaults_for(network.codec.actions)
         horizon = horizon._replace(n_step_share=defaults.n_step_share, is_markov=not network.memory)
         self.experience = Experience(network.codec, capacity, horizon, device, team_size)
-        # A longer replay than usual only does harm where returns do not look ahead.
-        narrows = defaults is not USUAL and not (options.replay_capacity or logged)
-        self._window = _decisions(options, USUAL.replay_share) if narrows else sys.maxsize
+        share, is_given = defaults.myopic_replay_share, options.replay_capacity or logged
+        narrows = share < defaults.replay_share and not is_given
+        self._window = _decisions(options, share) if narrows else sys.maxsize
         self._batches = Batches(self.experience.replay, network)
         self._generator = torch.Generator(device)
         self.graph = Graphed(self._group, is_gpu and self._replicas == 1, self._generator)
