@@ -131,6 +131,18 @@ def test_a_new_mlp_field_is_flat_but_its_code_can_bend_it(hidden):
     assert gradient.norm() > 0.01
 
 
+@pytest.mark.parametrize("place", [3, 7, 11])
+@torch.no_grad()
+def test_one_coordinate_of_a_new_mlp_field_raises_a_bump_and_the_first_slides_it(place):
+    torch.manual_seed(place)
+    field, x = MLPField(), torch.linspace(0, 1, 101)
+    code = torch.zeros(2, field.code_size)
+    code[:, 1 + place], code[1, 0] = 1, 0.5
+    curves, peak = field.curve(code, len(x), Solver(steps=32)), (place + 0.5) / 15
+    assert x[curves.argmax(dim=1)].tolist() == pytest.approx([peak, peak - 0.15], abs=0.03)
+    assert curves[0, (x - peak).abs() > 0.2].max() < curves[0].max() * 0.7
+
+
 def test_interpolation_recovers_a_cubic():
     nodes, grid = torch.linspace(0, 1, 4), torch.linspace(0, 1, 50)
     curve = interpolate((nodes**3 - nodes)[None], (3 * nodes**2 - 1)[None], 50)

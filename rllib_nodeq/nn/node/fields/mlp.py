@@ -17,7 +17,9 @@ class MLPField(VectorField):
     """
 
     _GAIN = 10.0  # Lets weights of ordinary size bend Q within the unit interval.
-    _TRANSITION_SLOPE, _READ_OUT = 16.0, 0.08
+    _TRANSITION_SLOPE, _SLIDE, _RANDOM_SHARE = 16.0, 0.3, 0.1
+    # With a large read-out, pairs need part only a little, so tanh does not cap a bump's height.
+    _READ_OUT, _PARTING = 1.2, 0.15
 
     def __init__(self, latent: int = 31, hidden: int = 32, autonomous: bool = False) -> None:
         super().__init__()
@@ -37,13 +39,18 @@ class MLPField(VectorField):
     def _start_in_pairs(self, pairs: int) -> None:
         """Give each place along x two units that cancel, until h moves them apart.
 
-        The curve starts flat, yet h can raise a step in it from the first update. Under a read-out
-        of zeros h has no gradient, and the policy may settle before a narrow peak can be drawn.
+        The curve starts flat, yet h shapes it from the first update. Moving a pair apart raises a
+        step, so each coordinate of h also lowers the next pair, to raise one narrow bump. The first
+        slides all the places along x, for a peak that moves with the observation. A field that
+        must learn all this first lets the policy settle on a broad and lower peak.
         """
         first, second = slice(pairs), slice(pairs, 2 * pairs)
         weight, slope = self.hidden.weight, self._TRANSITION_SLOPE
+        weight *= self._RANDOM_SHARE
+        steps = torch.eye(*weight[first, 2:-1].shape)
+        weight[first, 2:-1] += self._PARTING * (steps - steps.roll(1, dims=0))
         weight[second] = -weight[first]
-        weight[:, 0], weight[:, -1] = slope, 0
+        weight[:, 0], weight[:, 1], weight[:, -1] = slope, slope * self._SLIDE, 0
         for units, sign in ((first, 1), (second, -1)):
             self.hidden.bias[units] = -slope * torch.linspace(0, 1, pairs)
             self.output.weight[-1, units] = sign * self._READ_OUT
