@@ -27,7 +27,7 @@ KINDS = ("poor", "middling", "mixed")
 
 
 def _return_of(controller: Callable, task: str, seed: int) -> float:
-    env, _, episodes, _ = TASKS[task]
+    env, _, episodes, *_ = TASKS[task]
     return played(controller, env, max(4000, 200_000 // episodes), 2**20 + seed)[1]
 
 

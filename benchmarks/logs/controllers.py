@@ -24,12 +24,16 @@ class Task(NamedTuple):
     steps: int
     episodes: int = 1000
     form: str = ".3f"
+    settings: tuple[tuple[str, Any], ...] = ()
 
 
 TASKS = {
     "Platform": Task("nodeq/Platform-v0", 20_000),
     "Goal": Task("nodeq/Goal-v0", 150_000, form=".1f"),
-    "Hopper": Task("Hopper-v5", 100_000, 20, ",.0f"),
+    # Its noise is fixed here, so that the logs stay the same when defaults change.
+    "Hopper": Task(
+        "Hopper-v5", 100_000, 20, ",.0f", (("parameter_noise", [(0, 0.2), (100_000, 0.04)]),)
+    ),
 }
 LOGGED_STEPS, TEACHER_SEED, SEEDS = 20_000, 100, (0, 1, 2)
 # How far each controller's return lies from a random one's to the online policy's.
@@ -72,9 +76,9 @@ def played(controller, env: str, steps: int, seed: int) -> tuple[list[Trajectory
 
 def teachers(task: str) -> dict:
     """Return the `poor`, `middling` and `online` policies of a task, training them if need be."""
-    (env, steps, episodes, _), folder = TASKS[task], FOLDER / task
+    (env, steps, episodes, _, settings), folder = TASKS[task], FOLDER / task
     if not (folder / "online").exists():
-        config = NodeQConfig().environment(env)
+        config = NodeQConfig().environment(env).set(**dict(settings))
         config.set(total_steps=steps, seed=TEACHER_SEED, steps_per_iteration=steps // 100)
         algo, snapshots = config.set(evaluation_share=0).build_algo(), []
         while algo.steps < steps:

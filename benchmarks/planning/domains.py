@@ -26,7 +26,9 @@ def table_row(
     return {"Model": model, **scores, "Training, s": f"{np.mean(seconds):.0f}"}
 
 
-def imitated(env: str, arguments: Mapping[str, Any], models: Sequence[str], **measures: str) -> Rows:
+def imitated(
+    env: str, arguments: Mapping[str, Any], models: Sequence[str], **measures: str
+) -> Rows:
     for model in models:
         config, runs = ImitationConfig().environment(env, env_config=arguments).set(model=model), []
         for seed in SEEDS:

@@ -138,7 +138,7 @@ def test_one_coordinate_of_a_new_mlp_field_raises_a_bump_and_the_first_slides_it
     field, x = MLPField(), torch.linspace(0, 1, 101)
     code = torch.zeros(2, field.code_size)
     code[:, 1 + place], code[1, 0] = 1, 0.5
-    curves, peak = field.curve(code, len(x), Solver(steps=32)), (place + 0.5) / 15
+    curves, peak = field.curve(code, len(x), Solver(steps=32)), (place + 1) / 15
     assert x[curves.argmax(dim=1)].tolist() == pytest.approx([peak, peak - 0.15], abs=0.03)
     assert curves[0, (x - peak).abs() > 0.2].max() < curves[0].max() * 0.7
 

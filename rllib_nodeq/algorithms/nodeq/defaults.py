@@ -40,7 +40,7 @@ _JOINTS = Defaults(
     action_gap=0.0,
     epsilon=((0.0, 1.0), (0.015, 1.0), (0.02, 0.0)),
     epsilon_after_logs=((0.0, 0.0),),
-    parameter_noise=((0.0, 0.2), (1.0, 0.04)),
+    parameter_noise=((0.0, 0.2), (0.1, 0.07), (1.0, 0.03)),
     replay_share=1.0,
     n_step_share=1 / 32,
 )

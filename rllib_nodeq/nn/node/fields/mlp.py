@@ -17,9 +17,10 @@ class MLPField(VectorField):
     """
 
     _GAIN = 10.0  # Lets weights of ordinary size bend Q within the unit interval.
-    _TRANSITION_SLOPE, _SLIDE, _RANDOM_SHARE = 16.0, 0.3, 0.1
+    _TRANSITION_SLOPE, _SLIDE, _RANDOM_SHARE = 16.0, 0.3, 0.02
     # With a large read-out, pairs need part only a little, so tanh does not cap a bump's height.
-    _READ_OUT, _PARTING = 1.2, 0.15
+    # Parting them faster makes curves rough where the true ones are smooth.
+    _READ_OUT, _PARTING = 1.2, 0.02
 
     def __init__(self, latent: int = 31, hidden: int = 32, autonomous: bool = False) -> None:
         super().__init__()
@@ -40,7 +41,7 @@ class MLPField(VectorField):
         """Give each place along x two units that cancel, until h moves them apart.
 
         The curve starts flat, yet h shapes it from the first update. Moving a pair apart raises a
-        step, so each coordinate of h also lowers the next pair, to raise one narrow bump. The first
+        step, so each coordinate of h also lowers a later pair, to raise one narrow bump. The first
         slides all the places along x, for a peak that moves with the observation. A field that
         must learn all this first lets the policy settle on a broad and lower peak.
         """
@@ -48,7 +49,7 @@ class MLPField(VectorField):
         weight, slope = self.hidden.weight, self._TRANSITION_SLOPE
         weight *= self._RANDOM_SHARE
         steps = torch.eye(*weight[first, 2:-1].shape)
-        weight[first, 2:-1] += self._PARTING * (steps - steps.roll(1, dims=0))
+        weight[first, 2:-1] += self._PARTING * (steps - steps.roll(2, dims=0))
         weight[second] = -weight[first]
         weight[:, 0], weight[:, 1], weight[:, -1] = slope, slope * self._SLIDE, 0
         for units, sign in ((first, 1), (second, -1)):
