@@ -33,7 +33,7 @@ def _return_of(controller: Callable, task: str, seed: int) -> float:
 
 def fitted(task: str, kind: str, seed: int) -> dict:
     """Return the scores of a fit and of a clone."""
-    (path, logged_return), (env, _, episodes, _) = logged(task, kind, 0), TASKS[task]
+    (path, logged_return), (env, _, episodes, *_) = logged(task, kind, 0), TASKS[task]
     folder = FOLDER / task / f"fit-{kind}-{seed}"
 
     def measure() -> dict:
