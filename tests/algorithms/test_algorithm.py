@@ -32,7 +32,7 @@ from tests.tasks import Aim, TinyEncoder, box
     [
         (AIM, {"unit": 1e3, "pay": 1e-3}, {}, 1e-3),
         (AIM, {"unit": 1e-3, "pay": 1e3}, {}, 1e3),
-        (AIM, {}, {"field": "mlp", "solver_steps": 4}, 1),
+        (AIM, {}, {"field": "mlp"}, 1),
         (AIM, {}, {"encoder": TinyEncoder, "lr": 3e-3}, 1),
         ("tests.tasks:Spot", {}, {}, 1),
         ("tests.tasks:OnlyOne", {}, {}, 1),
