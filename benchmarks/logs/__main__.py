@@ -27,13 +27,14 @@ KINDS = ("poor", "middling", "mixed")
 
 
 def _return_of(controller: Callable, task: str, seed: int) -> float:
-    env, _, episodes, *_ = TASKS[task]
+    env, episodes = TASKS[task].env, TASKS[task].episodes
     return played(controller, env, max(4000, 200_000 // episodes), 2**20 + seed)[1]
 
 
 def fitted(task: str, kind: str, seed: int) -> dict:
     """Return the scores of a fit and of a clone."""
-    (path, logged_return), (env, _, episodes, *_) = logged(task, kind, 0), TASKS[task]
+    path, logged_return = logged(task, kind, 0)
+    env, episodes = TASKS[task].env, TASKS[task].episodes
     folder = FOLDER / task / f"fit-{kind}-{seed}"
 
     def measure() -> dict:

@@ -76,9 +76,10 @@ def played(controller, env: str, steps: int, seed: int) -> tuple[list[Trajectory
 
 def teachers(task: str) -> dict:
     """Return the `poor`, `middling` and `online` policies of a task, training them if need be."""
-    (env, steps, episodes, _, settings), folder = TASKS[task], FOLDER / task
+    plan, folder = TASKS[task], FOLDER / task
+    env, steps, episodes = plan.env, plan.steps, plan.episodes
     if not (folder / "online").exists():
-        config = NodeQConfig().environment(env).set(**dict(settings))
+        config = NodeQConfig().environment(env).set(**dict(plan.settings))
         config.set(total_steps=steps, seed=TEACHER_SEED, steps_per_iteration=steps // 100)
         algo, snapshots = config.set(evaluation_share=0).build_algo(), []
         while algo.steps < steps:

@@ -13,7 +13,8 @@ torch.set_num_threads(1)
 print_sections(
     {
         "released": lambda: quality.released(["vin", "vin-paper", "vin-hierarchical"]),
-        "reactive": lambda: quality.released(["cnn", "fcn"], range(1)),
+        "cnn": lambda: quality.released(["cnn"], range(1)),
+        "fcn": lambda: quality.released(["fcn"], range(1)),
         "movingai": quality.movingai,
         "terrain": quality.terrain,
         "reinforcement": quality.reinforcement,
