@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import ROOT
@@ -15,7 +16,8 @@ from benchmarks.tables import Rows, spread
 _FIRST_RELEASE, _SEEDS = "e9bd828", range(5)
 # Each side runs its own benchmark, which times its own tuned example.
 _RUN = """
-import json
+import json, os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from benchmarks.learning import methods, plan
 print(json.dumps(methods.run(plan.TASKS["platform"], "nodeq", {seed})))"""
 
@@ -35,8 +37,12 @@ def beside_first_release() -> Rows:
         subprocess.run(["git", "archive", "-o", archive, _FIRST_RELEASE], cwd=ROOT, check=True)
         shutil.unpack_archive(archive, old)
         trees = {_FIRST_RELEASE: old, "Now": ROOT}
-        # They take turns, so that both meet the same changes in the machine's speed.
-        turns = [{name: _record(tree, seed) for name, tree in trees.items()} for seed in _SEEDS]
+        # They share one core, so that both meet the same changes in its speed.
+        with ThreadPoolExecutor(len(trees)) as pool:
+            turns = [
+                dict(zip(trees, pool.map(_record, trees.values(), [seed] * 2), strict=True))
+                for seed in _SEEDS
+            ]
     for name in trees:
         rates, returns = zip(*(turn[name] for turn in turns), strict=True)
         share = statistics.median(turn[name][0] / turn[_FIRST_RELEASE][0] for turn in turns)

@@ -11,6 +11,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from rllib_nodeq.algorithms.environment import portable_name
 from rllib_nodeq.algorithms.nodeq import NodeQConfig
 from rllib_nodeq.algorithms.nodeq.assignment import Assignment
+from rllib_nodeq.data.value_scale import ValueScale
 from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.policies.q_policy import QPolicy
 from rllib_nodeq.policies.transfer import load_fitting, transfer
@@ -121,8 +122,6 @@ def _adopt_scales(scales: Mapping[str, Any], with_values: bool, learner: Any) ->
                     "inherited": deviation * _WEIGHT_OF_SCALES,
                 }
         if with_values:
-            scale = float(known["value_scale"])
-            state["values"] |= {"count": _WEIGHT_OF_SCALES, "square": np.full((2, 2), scale**2)}
-            if known["is_bent"]:
-                state["values"] |= {"worst": -1e30, "ordinary": 1e-30}
+            scale, is_bent = float(known["value_scale"]), bool(known["is_bent"])
+            state["values"] |= ValueScale.inherited(scale, is_bent, _WEIGHT_OF_SCALES)
         experience.set_state(state)

@@ -10,8 +10,9 @@ import torch
 from rllib_nodeq.data.discounting import Discounting, RewardTiming
 from rllib_nodeq.data.independence import Verdict, examine
 from rllib_nodeq.data.replay import Replay, Returns
-from rllib_nodeq.data.scales import ObservationScales, ValueScale
+from rllib_nodeq.data.scales import ObservationScales
 from rllib_nodeq.data.steps import Steps, concatenate, select
+from rllib_nodeq.data.value_scale import ValueScale
 from rllib_nodeq.nn.node.mixing import WORLD
 from rllib_nodeq.spaces import LEGAL, Codec
 
@@ -128,7 +129,6 @@ class Experience:
         scales: dict[str, Any] = self._observations.estimate(
             {k: v.cpu().numpy() for k, v in sample.items()}
         )
-        scales |= self._values.estimate(bootstraps=learned.gamma > 0)
         if WORLD in self.replay.columns:
             world = self.replay.columns[WORLD][places].double().cpu().numpy()
             scales["world"] = (
@@ -137,6 +137,7 @@ class Experience:
             )
         per_decision = learned.gamma ** (facts["mean_duration"] or 1 if learned.by_duration else 1)
         foresight = 1 / max(1 - per_decision, 0.01)
+        scales |= self._values.estimate(learned.gamma > 0, foresight)
         usual = max(1, round(foresight * self._horizon.n_step_share))
         # A longer return would blame a good action for a rare loss that exploring ran into later.
         n_step = self._horizon.n_step or (1 if self._values.has_rare_losses else usual)
@@ -173,8 +174,7 @@ class Experience:
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Restore the result of `get_state`."""
-        self._values = ValueScale()  # The sums of running episodes end with them.
-        self._facts, self._values.state = dict(state["facts"]), state["values"]
+        self._facts, self._values = dict(state["facts"]), ValueScale(state["values"])
         self._facts["verdict"] = Verdict(self._facts["verdict"])
         self._unmeasured = []
         for name, moments in self._observations.moments.items():

@@ -1,14 +1,11 @@
-"""Estimating the units of observations and of values, from all the steps seen so far."""
+"""Estimating the units of observations, from all the steps seen so far."""
 
 from typing import Any
 
 import numpy as np
 
-from rllib_nodeq.nn.normalization import LINEAR_RANGE
 from rllib_nodeq.spaces import Columns, ObservationCodec
 
-# A loss this many times an ordinary reward would drown the rest under a squared error.
-_RARE_LOSS_RATIO, _ENOUGH_FOR_A_MEDIAN = 30.0, 16
 # Outliers may widen a reading's scale to this many times the spread of its bulk.
 _MAX_STRETCH = 3.0
 _DECILES_OF_A_NORMAL = 2.563
@@ -89,53 +86,3 @@ class ObservationScales:
                 )
             scales |= {f"{name}_mean": mean, f"{name}_gain": gain}
         return scales
-
-
-class ValueScale:
-    """Estimates the size of Q from discounted sums of rewards, and notices rare, huge losses."""
-
-    def __init__(self) -> None:
-        # Arrays are [2, 2]: of sums or of single rewards; with losses as they are, or capped.
-        self.state: dict[str, Any] = {
-            "count": 0,
-            "square": np.zeros((2, 2)),
-            "peak": np.zeros((2, 2)),
-            "worst": 0.0,
-            "ordinary": 0.0,
-        }
-        self._sums: dict[tuple[int, int], tuple[float, float, float]] = {}
-
-    @property
-    def has_rare_losses(self) -> bool:
-        """Whether some loss dwarfs both the largest gain and the median reward."""
-        return bool(0 < _RARE_LOSS_RATIO * self.state["ordinary"] < -self.state["worst"])
-
-    def add(self, steps: Columns, weights: np.ndarray, discounts: np.ndarray) -> None:
-        """Take in N rows that follow a decision, with the [N] results of `Discounting.weights`."""
-        old, rewards = self.state, steps["reward"] * weights.astype(np.float64)
-        ordinary = max(old["ordinary"], rewards.max())
-        if len(rewards) >= _ENOUGH_FOR_A_MEDIAN:
-            ordinary = max(ordinary, np.median(np.abs(rewards)))
-        singles, sums = np.stack([rewards, np.maximum(rewards, -ordinary)], axis=1), []
-        keys = zip(steps["episode"].tolist(), steps["agent"].tolist(), strict=True)
-        rows = zip(keys, singles.tolist(), discounts.tolist(), steps["last"].tolist(), strict=True)
-        for key, (whole, capped), discount, last in rows:
-            earlier, earlier_capped, decay = self._sums.pop(key, (0, 0, 0))
-            sums.append((earlier * decay + whole, earlier_capped * decay + capped))
-            if not last:
-                self._sums[key] = (*sums[-1], discount)
-        values, count = np.stack([sums, singles], axis=1), old["count"] + len(rewards)
-        self.state = {
-            "count": count,
-            "square": (old["square"] * old["count"] + np.square(values).sum(axis=0)) / count,
-            "peak": np.maximum(old["peak"], np.abs(values).max(axis=0)),
-            "worst": float(min(old["worst"], rewards.min())),
-            "ordinary": float(ordinary),
-        }
-
-    def estimate(self, bootstraps: bool) -> dict[str, Any]:
-        """Return values for a `Normalizer`."""
-        at = (int(not bootstraps), int(self.has_rare_losses))
-        # The peak keeps a rare reward from looking enormous beside a mean square near zero.
-        scale = max(np.sqrt(self.state["square"][at]), self.state["peak"][at] / LINEAR_RANGE)
-        return {"value_scale": float(scale) or 1.0, "is_bent": float(self.has_rare_losses)}

@@ -158,7 +158,7 @@ def _learning(experience: Mapping[str, Any], codec: Codec, counted: Mapping[str,
         origin = np.zeros(len(mean), block.dtype)
         moments[name] = {"count": count, "mean": mean, "variance": variance, "origin": origin}
     square, peak = (np.full((2, 2), float(scales[f"trace_{k}"])) for k in ("square", "peak"))
-    values = {"count": count, "square": square, "peak": peak, "worst": 0.0, "ordinary": 0.0}
+    values = {"count": count, "square": square, "peak": peak}
     episodes = max(1, counted["episodes"]) * count / max(1, counted["steps"])
     facts = {"decisions": count, "trajectories": round(episodes), "mean_duration": 0.0}
     facts |= {"verdict": Verdict.DEPENDENT, "examined_at": 0, "reward_timing": "end"}

@@ -1,4 +1,4 @@
-"""A Q-network of format 1: one chained part, and observations as one flat row."""
+"""Stored Q-networks. One of format 1 has one chained part, and observations as one flat row."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,6 +9,11 @@ from gymnasium import spaces
 from rllib_nodeq.spaces import Columns, ObservationCodec
 from rllib_nodeq.spaces.slots import ActionLayout, Branch
 from rllib_nodeq.spaces.tree import leaves
+
+
+def stated_options(blueprint: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a stored network's settings. Those that it predates keep it acting as it did."""
+    return {"acting_refinement": 1, **blueprint["options"]}
 
 
 def upgrade_options(

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from rllib_nodeq.data.discounting import Discounting, RewardTiming
 from rllib_nodeq.errors import NodeQError
-from rllib_nodeq.migration.networks import upgrade_options, upgrade_weights
+from rllib_nodeq.migration.networks import stated_options, upgrade_options, upgrade_weights
 from rllib_nodeq.nn import NetworkOptions, NodeQNetwork
 from rllib_nodeq.nn.node.architecture import RUNTIME_SETTINGS
 from rllib_nodeq.nn.node.network import as_tensors
@@ -188,7 +188,7 @@ class QPolicy(Policy):
         networks = {}
         for name, stored in file.contents["networks"].items():
             seen, done = (space_from_json(stored[f"{k}_space"]) for k in ("observation", "action"))
-            options, weights = stored["options"], file.weights(name)
+            options, weights = stated_options(stored), file.weights(name)
             if file.version == 1:
                 options = upgrade_options(options, seen, done)
                 weights = upgrade_weights(weights, seen, options["pictures"])

@@ -63,6 +63,18 @@ def test_the_selected_action_is_the_brute_force_maximum(field, space, options, p
         assert q >= brute_force(network, row, points) - 2e-3
 
 
+def test_greedy_acting_solves_more_finely_than_training():
+    # Nearly a whole period fits, so the best Q is the amplitude. Four steps of RK4 damp it.
+    options = {"field": Oscillator, "field_config": {"frequency": 6.0}, "solver_steps": 4}
+    fine, coarse = (
+        random_network(box(0, 1), **options, acting_refinement=times) for times in (8, 1)
+    )
+    code = fine.curves.head.every(fine.features(seen(ROWS)))[:, 0].detach()
+    height = code.norm(dim=1)
+    torch.testing.assert_close(fine.select(seen(ROWS)).q, height, rtol=0.02, atol=0)
+    assert not torch.allclose(coarse.select(seen(ROWS)).q, height, rtol=0.02)
+
+
 @torch.no_grad()
 def test_ascent_finishes_what_a_coarse_grid_starts_on_many_peaks():
     torch.manual_seed(1)

@@ -11,6 +11,7 @@ from rllib_nodeq.algorithms.base import PROGRESS
 from rllib_nodeq.algorithms.checkpoints import Checkpoint
 from rllib_nodeq.algorithms.nodeq.module import NodeQModule
 from rllib_nodeq.errors import NodeQError
+from rllib_nodeq.migration.networks import stated_options
 from rllib_nodeq.nn.node.architecture import RUNTIME_SETTINGS
 from rllib_nodeq.options import plain
 from rllib_nodeq.policies.q_policy import blueprint
@@ -41,12 +42,13 @@ def specs_to_build(
         raise NodeQError(f"The checkpoint has the policies {list(networks)}, and not {untrained}.")
     specs = {}
     for name, stored in networks.items():
+        stated = stated_options(stored)
         for key in sorted(changed.keys() - _MAY_CHANGE):
-            if _plain(changed[key]) != (old := stored["options"].get(key)):
+            if _plain(changed[key]) != (old := stated.get(key)):
                 raise NodeQError(
                     f"The checkpoint was trained with {key} {old!r}, not {changed[key]!r}."
                 )
-        options = stored["options"] | changed
+        options = stated | changed
         if name in modules:
             built = _plain(blueprint(modules[name].network))
             if built["action_space"] != stored["action_space"]:

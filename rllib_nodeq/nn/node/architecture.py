@@ -14,6 +14,7 @@ from rllib_nodeq.spaces import Codec
 RUNTIME_SETTINGS = (
     "solver",
     "solver_steps",
+    "acting_refinement",
     "rtol",
     "atol",
     "adjoint",
@@ -48,6 +49,7 @@ class NetworkOptions(Options):
 
     solver: Literal["fused", "euler", "rk4", "dopri5"] = "fused"
     solver_steps: int = Field(8, ge=1, le=4096)
+    acting_refinement: int = Field(2, ge=1, le=64)
     rtol: PositiveFloat = 1e-6
     atol: PositiveFloat = 1e-6
     adjoint: bool = False

@@ -56,6 +56,9 @@ class Curves(nn.Module):
         self.solver = Solver(
             options.solver, options.solver_steps, options.rtol, options.atol, options.adjoint
         )
+        self._acting_solver = self.solver._replace(
+            steps=options.solver_steps * options.acting_refinement
+        )
         self.parts, choices, legs = actions.shape
         self._anchors_first = legs == 0 or choices > options.choice_rank
         levels = torch.tensor(actions.levels).flatten(0, 1)
@@ -144,9 +147,11 @@ class Curves(nn.Module):
     ) -> Selection:
         """Return the best action that is [B, P, K] `legal` (equations 8 and 9), or perturb it.
 
-        A perturbation blurs the parameters anyway, so it searches the coarser training grid.
+        A perturbation blurs the parameters anyway, so it searches as coarsely as training does.
         """
-        points = self.options.resolution if perturbation is None else self.training_resolution
+        points, solver = self.training_resolution, self.solver
+        if perturbation is None:
+            points, solver = self.options.resolution, self._acting_solver
         ascend = perturbation is None and self.options.ascent_steps > 0
         shape = (len(features), self.parts)
         rows = torch.arange(shape[0] * shape[1], device=features.device)
@@ -155,7 +160,7 @@ class Curves(nn.Module):
             values = self.head.levels(features)
         else:
             codes = self.head.every(features)
-            curves = self.fields[0].curve(codes.flatten(0, 1), points, self.solver)
+            curves = self.fields[0].curve(codes.flatten(0, 1), points, solver)
             curves = self._allowed(curves.view(shape[0], -1, points), 0, None)
             curves = curves.view(*codes.shape[:2], points)
             values = curves.amax(dim=2)
@@ -174,7 +179,7 @@ class Curves(nn.Module):
                     code = self.handovers[leg - 1](features, choice, parameters[:, :leg], q)
                 else:
                     code = self.head.chosen(features, choice)
-                curve = self._allowed(field.curve(code, points, self.solver), leg, choice)
+                curve = self._allowed(field.curve(code, points, solver), leg, choice)
             else:
                 curve = curves[rows, choice]
             has_levels = self._has_levels[leg]
@@ -234,6 +239,6 @@ class Curves(nn.Module):
         start, reach = best_grid_point(curve), 0.5 / (curve.shape[1] - 1)
         steps = self.options.ascent_steps
         x, q = projected_ascent(
-            self.fields[leg], code, start, self.solver, steps=steps, reach=reach
+            self.fields[leg], code, start, self._acting_solver, steps=steps, reach=reach
         )
         return torch.where(levels > 0, start, x), torch.where(levels > 0, curve.amax(dim=1), q)
