@@ -27,6 +27,8 @@ def test_the_next_value_is_double_q_with_the_smaller_value_over_legal_choices():
     following = {"observation_int8": masks, "legal": masks.bool()[:, None]}
     networks = table([1.0, 5.0, 3.0]), table([99.0, 4.0, 7.0])
     assert next_value(*networks, following, torch.zeros(3, 1, 0)).tolist() == [4, 3, 1]
+    timed = next_value(*networks, following, torch.zeros(3, 1, 0), is_timed=True)
+    assert timed.tolist() == [4, 7, 99]  # No toll on a decision where its length is chosen.
 
 
 def test_target_noise_moves_the_parameter_off_its_peak():

@@ -150,7 +150,8 @@ class QLearning:
             network.team.mean[:], network.team.gain[:] = map(torch.tensor, known.scales["world"])
         self.trainer.share_scales()
         self.experience.replay.window = sys.maxsize if has_future else self._window
-        self._terms = Terms(has_future, gap > 0, bool(known.scales["is_bent"]))
+        is_bent, is_timed = bool(known.scales["is_bent"]), known.discounting.by_duration
+        self._terms = Terms(has_future, gap > 0, is_bent, is_timed=is_timed)
         self.used |= {"n_step": known.returns.n_step, "action_gap": gap}
         self.used |= {"episode_length": known.episode_length, "foresight": known.foresight}
 

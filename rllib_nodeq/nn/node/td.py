@@ -43,7 +43,12 @@ class Transitions(NamedTuple):
 
 @torch.no_grad()
 def next_value(
-    online: NodeQNetwork, target: NodeQNetwork, seen: Seen, noise: Tensor, held: Held | None = None
+    online: NodeQNetwork,
+    target: NodeQNetwork,
+    seen: Seen,
+    noise: Tensor,
+    held: Held | None = None,
+    is_timed: bool = False,
 ) -> Tensor:
     """Return [B] double-Q values (van Hasselt et al., 2016), as outputs of the networks.
 
@@ -57,17 +62,21 @@ def next_value(
         seen: The next observations.
         noise: [B, P, D] offsets of the parameters, as fractions of their ranges.
         held: In teams, the actions that stay as they are.
+        is_timed: Whether actions differ in how long they take. The smaller value is then not
+            taken, as it is a toll on each decision, which a policy would dodge by long actions.
     """
     # On the grid, the online value is already known from the search.
     cells = online.curves.training_resolution - 1
     best = online.select(seen, Perturbation((noise.flatten(0, 1) * cells).round() / cells))
     if held is None:
-        return torch.minimum(best.q, target(seen, best.choice, best.parameters).q)
+        q = target(seen, best.choice, best.parameters).q
+        return q if is_timed else torch.minimum(best.q, q)
     choice = held.choice.where(held.waits[:, None], best.choice)
     parameters = held.parameters.where(held.waits[:, None, None], best.parameters)
     features = target.features(seen)
     q = target.curves(features, choice, parameters).q
-    return target.mixed(q.where(held.waits, torch.minimum(best.q, q)), features, seen)
+    q = q if is_timed else q.where(held.waits, torch.minimum(best.q, q))
+    return target.mixed(q, features, seen)
 
 
 @torch.no_grad()

@@ -40,6 +40,7 @@ class Terms(NamedTuple):
     widens_gaps: bool = False
     bent: bool = False
     conservative: bool = False
+    is_timed: bool = False
 
 
 class QTrainer:
@@ -131,7 +132,12 @@ class QTrainer:
         if terms.bootstraps:
             noise = torch.empty_like(batch.parameters)
             noise.normal_(0, self.options.target_noise, generator=generator)
-            value = self._next_value(self.online, self.target, batch.next_seen, noise, batch.held)
+            # Logs cannot correct an overestimate, so learning from them keeps every guard.
+            is_timed, networks = (
+                terms.is_timed and not terms.conservative,
+                (self.online, self.target),
+            )
+            value = self._next_value(*networks, batch.next_seen, noise, batch.held, is_timed)
             targets.addcmul_(batch.discount, worth(value, terms.bent))
         if terms.widens_gaps:
             shortfall = regret(self.target, batch.seen, batch.choice, batch.parameters, terms.bent)
