@@ -65,6 +65,8 @@ def main() -> None:
             }
         else:
             delays = baseline_delays(name, arguments.tune)
+        for label, each in delays.items():
+            print(name, label, *(f"{delay:.1f}" for delay in each), file=sys.stderr)
         cells = {
             label: f"{statistics.mean(each):.1f} ± {statistics.stdev(each):.1f}"
             for label, each in delays.items()
