@@ -197,7 +197,7 @@ class QPolicy(Policy):
             )
             roster = stored.get("roster") and Roster.from_json(stored["roster"])
             networks[name] = NodeQNetwork(
-                seen, done, NetworkOptions.parse(options | overrides), roster
+                seen, done, NetworkOptions.parse({**options, **overrides}), roster
             )
             file.load_weights(name, networks[name], weights)
         # JSON turns an agent named by a tuple into a list.
