@@ -56,9 +56,6 @@ class Curves(nn.Module):
         self.solver = Solver(
             options.solver, options.solver_steps, options.rtol, options.atol, options.adjoint
         )
-        self._acting_solver = self.solver._replace(
-            steps=options.solver_steps * options.acting_refinement
-        )
         self.parts, choices, legs = actions.shape
         self._anchors_first = legs == 0 or choices > options.choice_rank
         levels = torch.tensor(actions.levels).flatten(0, 1)
@@ -86,6 +83,10 @@ class Curves(nn.Module):
         self.handovers = nn.ModuleList(
             Handover(features, readings, leg, options.width, *head) for leg in range(1, legs)
         )
+
+    @property
+    def _acting_solver(self) -> Solver:
+        return self.solver._replace(steps=self.solver.steps * self.options.acting_refinement)
 
     def forward(
         self,

@@ -133,11 +133,10 @@ class QTrainer:
             noise = torch.empty_like(batch.parameters)
             noise.normal_(0, self.options.target_noise, generator=generator)
             # Logs cannot correct an overestimate, so learning from them keeps every guard.
-            is_timed, networks = (
-                terms.is_timed and not terms.conservative,
-                (self.online, self.target),
+            is_timed = terms.is_timed and not terms.conservative
+            value = self._next_value(
+                self.online, self.target, batch.next_seen, noise, batch.held, is_timed
             )
-            value = self._next_value(*networks, batch.next_seen, noise, batch.held, is_timed)
             targets.addcmul_(batch.discount, worth(value, terms.bent))
         if terms.widens_gaps:
             shortfall = regret(self.target, batch.seen, batch.choice, batch.parameters, terms.bent)
