@@ -61,6 +61,25 @@ def test_q_is_the_return_discounted_by_duration(build, timing, expected):
     assert q == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.parametrize(("by_duration", "reward", "next_value"), [(True, 0.5, 10), (False, 1, 0)])
+def test_only_untimed_targets_take_the_smaller_value(build, by_duration, reward, next_value):
+    bootstraps = []
+
+    class Watcher(NodeQLearner):
+        """Holds the online Q at 0, and the target network's at 10."""
+
+        def compute_loss_for_module(self, *, module_id, batch, fwd_out, **_):
+            module = self.module[module_id]
+            module.target.curves.head.state_value.bias.data.fill_(10)
+            bootstraps.append(batch["target"] - reward / module.network.normalizer.value_scale)
+            return 0 * fwd_out["prediction"].q.mean()
+
+    settings = {"gamma": 0.5, "n_step": 1, "tau": 1e-9, "reward_timing": "end"}
+    config = quick("tests.tasks:Chain", {"truncate": True}, **settings)
+    trained(build(config.set(discount_by_duration=by_duration).learners(learner_class=Watcher)))
+    assert bootstraps[-1].numpy() == pytest.approx(0.5 * next_value, abs=1e-3)
+
+
 def test_advantage_learning_leaves_reported_q_equal_to_the_return(build):
     policy = trained(
         build(quick(action_gap=0.5, epsilon=0.7, total_steps=6000, tau=0.1))

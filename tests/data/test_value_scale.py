@@ -20,8 +20,7 @@ def test_an_early_jam_does_not_set_the_unit_for_good(pieces, unit):
     scales = measured(-unit * costs, pieces, gamma=0.75).estimate(True, foresight=4)
     assert scales["is_bent"]
     # Where there is no jam, a mean cost of 2 sums to 2 / (1 - gamma).
-    assert scales["value_scale"] == pytest.approx(8 * unit, rel=1.3)
-    assert scales["value_scale"] > 4 * unit
+    assert scales["value_scale"] == pytest.approx(8 * unit, rel=0.1)
 
 
 @pytest.mark.parametrize(
