@@ -109,9 +109,9 @@ def _races(records: Records) -> Rows:
                 for name in (rival, "nodeq")
             )
             times = {
-                "Its time, s": f"{theirs:.1f}",
+                "Its time, s": f"{theirs:.1f}" if math.isfinite(theirs) else "never",
                 "Our time, s": f"{ours:.1f}" if math.isfinite(ours) else "never",
-                "Ratio": f"{theirs / ours:.1f}",
+                "Ratio": f"{theirs / ours:.1f}" if math.isfinite(theirs + ours) else "",
             }
             yield {
                 "Task": TASKS[task].title,
