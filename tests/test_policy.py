@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import safetensors.torch
 from gymnasium.spaces import Discrete, Tuple
+from hypothesis import given, settings
 
 from rllib_nodeq import NodeQError, evaluate, load_policy
 from rllib_nodeq.policies.q_policy import QPolicy, Task
 from rllib_nodeq.storage.trust import remember
 from tests.nn.random_networks import Oscillator, random_network
+from tests.spaces.strategies import nested_action_spaces
 from tests.tasks import Aim, Chain, TinyEncoder, box
 
 OBSERVATION = np.array([0.1, -0.4, 0.9], np.float32)
@@ -47,6 +49,29 @@ def test_q_values_are_in_the_environments_units():
     assert policy.act(OBSERVATION)[1] == pytest.approx(grid[q.argmax()])
     policy.networks["p"].normalizer.value_scale.fill_(1000)
     np.testing.assert_allclose(policy.q_values(OBSERVATION, 0, grid), 1000 * q, rtol=1e-5)
+
+
+@settings(max_examples=25)
+@given(nested_action_spaces)
+def test_every_parts_curves_peak_at_the_greedy_action(space):
+    policy = policy_of(random_network(space, action_structure="sum"))
+    actions, rng = policy.networks["p"].codec.actions, np.random.default_rng(0)
+    action = policy.act(OBSERVATION)
+    assert space.contains(action)
+    best_choices, unit = actions.encode(action)
+
+    def q(part, choice, unit):
+        choices = np.where(np.arange(len(best_choices)) == part, choice, 0)
+        values = actions.from_unit(choices, unit)[:, part, : actions.counts[part, choice]]
+        return policy.q_values(OBSERVATION, choice, values, part=part)
+
+    peaks = [q(part, choice, unit[None]).item() for part, choice in enumerate(best_choices)]
+    assert peaks == pytest.approx([peaks[0]] * len(peaks), abs=1e-4)
+    for part, choice in np.argwhere(actions.exists):
+        gaps = np.maximum(actions.levels[:, choice] - 1, 0)
+        others = rng.random((20, *unit.shape))
+        others = np.where(gaps > 0, (others * gaps).round() / np.maximum(gaps, 1), others)
+        assert q(part, choice, others).max() <= peaks[0] + 0.02
 
 
 def test_q_values_take_any_number_of_parameters_and_refuse_bad_ones(saved):
