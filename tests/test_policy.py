@@ -4,10 +4,14 @@ import sys
 import numpy as np
 import pytest
 import safetensors.torch
-from gymnasium.spaces import Discrete, Tuple
+import torch
+from gymnasium.spaces import Discrete, OneOf, Tuple
 from hypothesis import given, settings
 
 from rllib_nodeq import NodeQError, evaluate, load_policy
+from rllib_nodeq.nn.node.network import as_tensors
+from rllib_nodeq.plots.episodes import Decision
+from rllib_nodeq.plots.figures import q_curves
 from rllib_nodeq.policies.q_policy import QPolicy, Task
 from rllib_nodeq.storage.trust import remember
 from tests.nn.random_networks import Oscillator, random_network
@@ -21,6 +25,10 @@ SPACE = Tuple([Discrete(3), box(-5, 5), box(0, 1, 0), box(10, 20, 2)])
 def policy_of(network, env=None, **env_config):
     remember(env, env_config)
     return QPolicy({"p": network}, {"default_agent": "p"}, Task(env, env_config, 0.5, False))
+
+
+def columns_of(network):
+    return network.codec.stack([network.codec.observe(OBSERVATION, {}, 0)])
 
 
 @pytest.fixture
@@ -54,11 +62,10 @@ def test_q_values_are_in_the_environments_units():
 @settings(max_examples=25)
 @given(nested_action_spaces)
 def test_every_parts_curves_peak_at_the_greedy_action(space):
-    policy = policy_of(random_network(space, action_structure="sum"))
-    actions, rng = policy.networks["p"].codec.actions, np.random.default_rng(0)
-    action = policy.act(OBSERVATION)
-    assert space.contains(action)
-    best_choices, unit = actions.encode(action)
+    policy = policy_of(network := random_network(space, action_structure="sum"))
+    actions, rng = network.codec.actions, np.random.default_rng(0)
+    assert space.contains(policy.act(OBSERVATION))
+    (best_choices,), (unit,) = network.act(columns_of(network))
 
     def q(part, choice, unit):
         choices = np.where(np.arange(len(best_choices)) == part, choice, 0)
@@ -72,6 +79,29 @@ def test_every_parts_curves_peak_at_the_greedy_action(space):
         others = rng.random((20, *unit.shape))
         others = np.where(gaps > 0, (others * gaps).round() / np.maximum(gaps, 1), others)
         assert q(part, choice, others).max() <= peaks[0] + 0.02
+
+
+def test_a_parts_q_values_are_those_of_the_whole_action_with_that_part_replaced():
+    network = random_network(Tuple([OneOf([box(0, 1), box(0, 1, 2)])] * 5))
+    network.normalizer.is_bent.fill_(1)
+    seen = as_tensors(columns_of(network))
+    choices, parameters, _ = network.select(seen)
+    choices[0, 3], parameters[0, 3] = 1, torch.tensor([0.2, 0.9])
+    q = policy_of(network).q_values(OBSERVATION, 1, [[0.2, 0.9]], part=3)
+    assert q == pytest.approx(network(seen, choices, parameters).q.sinh().item(), abs=1e-5)
+
+
+def test_the_plot_shows_the_q_values_of_each_parts_legal_choices():
+    policy = policy_of(network := random_network(Tuple([OneOf([box(0, 1)] * 3)] * 18)))
+    mask = np.arange(3) <= np.arange(18)[:, None] % 3
+    info = {"action_mask": mask.astype(np.int8)}
+    decision = Decision(None, OBSERVATION, network.codec.observe(OBSERVATION, info, 0))
+    for part, axes in enumerate(q_curves(policy, [decision], "012").axes[:18]):
+        lines = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+        assert sorted(map(int, lines)) == np.flatnonzero(mask[part]).tolist()
+        for choice, line in lines.items():
+            q = policy.q_values(OBSERVATION, int(choice), line.get_xdata(), part=part, info=info)
+            np.testing.assert_allclose(line.get_ydata(), q, atol=1e-5)
 
 
 def test_q_values_take_any_number_of_parameters_and_refuse_bad_ones(saved):

@@ -1,6 +1,7 @@
 """Acting, scoring, saving, loading and drawing from Python, at a usual size and at ten times it."""
 
 import functools
+import io
 import itertools
 import pickle
 import tempfile
@@ -13,10 +14,14 @@ import torch
 from matplotlib.figure import Figure
 
 import nodeq_envs
+from benchmarks.networks import OBSERVATIONS, Workload
 from benchmarks.tables import Rows, seconds
 from rllib_nodeq import NodeQConfig, Policy, evaluate, load_policy, train
 from rllib_nodeq.nn.encoders import mlp
+from rllib_nodeq.plots.episodes import Decision
+from rllib_nodeq.plots.figures import q_curves
 from rllib_nodeq.plots.run import plot_run
+from rllib_nodeq.policies.q_policy import QPolicy, Task
 
 TASK = "nodeq/CatchPoint-v0"
 
@@ -60,6 +65,24 @@ def _scoring(policy: Policy, scale: int) -> Race:
     return Race("Evaluate 100 episodes", lambda: evaluate(policy, episodes), "A plain loop", play)
 
 
+def _parts(scale: int) -> Race:
+    network, observation = Workload(2, 1, parts := 25 * scale).network, np.zeros(OBSERVATIONS)
+    policy = QPolicy({"p": network}, {}, Task(None, {}, 0))
+    decision = Decision(None, observation, network.codec.observe(observation, {}, 0))
+
+    def plot_panels() -> None:
+        figure = Figure()
+        figure.subplots(parts // 5, 5)
+        figure.savefig(io.BytesIO())
+
+    return Race(
+        "Plot the curves of 25 parts",
+        lambda: q_curves(policy, [decision], None).savefig(io.BytesIO()),
+        "As many empty panels",
+        plot_panels,
+    )
+
+
 def _stored(folder: Path, scale: int) -> Iterator[Race]:
     steps = 10_000 * scale
     config = NodeQConfig().environment(TASK).set(seed=0, total_steps=steps, replay_capacity=steps)
@@ -96,8 +119,8 @@ def _stored(folder: Path, scale: int) -> Iterator[Race]:
 
 def _times(policies: dict[str, Policy], scale: int) -> Iterator[tuple[Race, float, float]]:
     with tempfile.TemporaryDirectory() as folder:
-        scoring = [_scoring(policies["`linear`"], scale)]
-        for races in (_acting(policies, scale), scoring, _stored(Path(folder), scale)):
+        single = [_scoring(policies["`linear`"], scale), _parts(scale)]
+        for races in (_acting(policies, scale), single, _stored(Path(folder), scale)):
             for race in races:
                 yield race, seconds(race.ours, 3), seconds(race.theirs, 3)
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from gymnasium import spaces
 
 from rllib_nodeq.data.discounting import Discounting, RewardTiming
@@ -13,16 +12,14 @@ from rllib_nodeq.errors import NodeQError
 from rllib_nodeq.migration.networks import stated_options, upgrade_options, upgrade_weights
 from rllib_nodeq.nn import NetworkOptions, NodeQNetwork
 from rllib_nodeq.nn.node.architecture import RUNTIME_SETTINGS
-from rllib_nodeq.nn.node.network import as_tensors
-from rllib_nodeq.nn.node.td import regret
-from rllib_nodeq.nn.normalization import worth
 from rllib_nodeq.options import refuse_unknown
+from rllib_nodeq.policies.alternatives import q_of_alternatives
 from rllib_nodeq.policies.interface import Info, Policy
 from rllib_nodeq.policies.policy_file import StoredPolicy, write_policy
 from rllib_nodeq.rollouts.actors import GreedyActor
 from rllib_nodeq.rollouts.copies import Copies
 from rllib_nodeq.rollouts.episode import Seat
-from rllib_nodeq.spaces import Columns, space_from_json, space_to_json
+from rllib_nodeq.spaces import space_from_json, space_to_json
 from rllib_nodeq.spaces.sharing import Roster
 from rllib_nodeq.spaces.tree import leaves
 from rllib_nodeq.storage import trust as trusting
@@ -105,7 +102,6 @@ class QPolicy(Policy):
         *,
         part: int | None = None,
         info: Info = None,
-        seen: Columns | None = None,
     ) -> np.ndarray:
         """Return [n] Q, in units of reward, of one choice with [n, d] parameters.
 
@@ -116,10 +112,9 @@ class QPolicy(Policy):
             agent: Whose Q, in a multi-agent run.
             part: Which part of an action of several. The others take their best values.
             info: May hold the mask.
-            seen: A seat's encoding of the observation, which a policy with memory needs.
         """
         network = self.networks[self.policy_id(agent)]
-        seat = self._forgetful_seat(agent) if seen is None else self.seat(agent)
+        seat = self._forgetful_seat(agent)
         actions = network.codec.of(seat.number).actions
         part = 0 if part is None and len(actions.parts) == 1 else part
         if part is None or not 0 <= part < len(actions.parts):
@@ -136,21 +131,13 @@ class QPolicy(Policy):
         if not np.all((given >= low - slack) & (given <= high + slack)):
             raise NodeQError(f"Choice {choice}'s parameters lie from {low} to {high}.")
 
-        codec = network.codec
-        row = codec.observe(observation, info or {}, seat.number) if seen is None else seen
-        columns = as_tensors(codec.stack([row]))
-        with torch.inference_mode():
-            best = network.select(columns)
-            chosen, unit = (each.repeat_interleave(len(given), dim=0) for each in best[:2])
-            chosen[:, part], unit[:, part] = choice, 0
-            spans = np.where(high > low, high / 2 - low / 2, 1)
-            unit[:, part, :count] = torch.tensor((given / 2 - low / 2) / spans).clamp(0, 1)
-            rows = {k: each.expand(len(given), *each.shape[1:]) for k, each in columns.items()}
-            bent = bool(network.normalizer.is_bent)
-            q = worth(network(rows, chosen, unit).q, bent)
-            if network.action_gap:
-                q = q + network.action_gap * regret(network, rows, chosen, unit, bent)
-            return (q * network.normalizer.value_scale).numpy()
+        parts, _, legs = network.codec.actions.shape
+        chosen, unit = np.zeros((len(given), parts), np.int64), np.zeros((len(given), parts, legs))
+        spans = np.where(high > low, high / 2 - low / 2, 1)
+        chosen[:, part] = choice
+        unit[:, part, :count] = ((given / 2 - low / 2) / spans).clip(0, 1)
+        row = network.codec.observe(observation, info or {}, seat.number)
+        return q_of_alternatives(network, row, chosen, unit)[:, part]
 
     def fitted_to(self, copies: Copies) -> Self:
         """Return this policy, resized if its encoder reads any size of map."""

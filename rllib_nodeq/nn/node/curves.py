@@ -99,6 +99,17 @@ class Curves(nn.Module):
 
         Each anchored leg adds to `leads` how far its [N, points] curve lies above its parameter.
         """
+        q, error = self.terms(features, choice, parameters, leads)
+        return Solution(sum_of_terms(q, self.parts), error)
+
+    def terms(
+        self,
+        features: Tensor,
+        choice: Tensor,
+        parameters: Tensor,
+        leads: list[Tensor] | None = None,
+    ) -> Solution:
+        """Like `forward`, but return the [N] terms before they are summed."""
         choice, parameters = choice.flatten(), parameters.flatten(0, 1)
         code = self.head.chosen(features, choice)
         q, error = code[:, -1], None
@@ -114,7 +125,7 @@ class Curves(nn.Module):
                 value = q + value - curve.max(dim=1).values
             q = value
             error = leg_error if error is None else error + leg_error
-        return Solution(sum_of_terms(q, self.parts), error)
+        return Solution(q, error)
 
     def first_leads(
         self, features: Tensor, legal: Tensor | None, choice: Tensor, parameters: Tensor
