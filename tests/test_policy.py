@@ -10,6 +10,7 @@ from hypothesis import given, settings
 
 from rllib_nodeq import NodeQError, evaluate, load_policy
 from rllib_nodeq.nn.node.network import as_tensors
+from rllib_nodeq.nn.node.td import regret
 from rllib_nodeq.plots.episodes import Decision
 from rllib_nodeq.plots.figures import q_curves
 from rllib_nodeq.policies.q_policy import QPolicy, Task
@@ -81,14 +82,19 @@ def test_every_parts_curves_peak_at_the_greedy_action(space):
         assert q(part, choice, others).max() <= peaks[0] + 0.02
 
 
-def test_a_parts_q_values_are_those_of_the_whole_action_with_that_part_replaced():
+@pytest.mark.parametrize("gap", [0, 0.8])
+def test_a_parts_q_values_are_those_of_the_whole_action_with_that_part_replaced(gap):
     network = random_network(Tuple([OneOf([box(0, 1), box(0, 1, 2)])] * 5))
     network.normalizer.is_bent.fill_(1)
+    network.action_gap.fill_(gap)
     seen = as_tensors(columns_of(network))
     choices, parameters, _ = network.select(seen)
     choices[0, 3], parameters[0, 3] = 1, torch.tensor([0.2, 0.9])
     q = policy_of(network).q_values(OBSERVATION, 1, [[0.2, 0.9]], part=3)
-    assert q == pytest.approx(network(seen, choices, parameters).q.sinh().item(), abs=1e-5)
+    widened = network(seen, choices, parameters).q.sinh()
+    shortfall = regret(network, seen, choices, parameters, bent=True)
+    assert shortfall > 0
+    assert q == pytest.approx((widened + gap * shortfall).item(), abs=1e-5)
 
 
 def test_the_plot_shows_the_q_values_of_each_parts_legal_choices():

@@ -133,9 +133,10 @@ class QPolicy(Policy):
 
         parts, _, legs = network.codec.actions.shape
         chosen, unit = np.zeros((len(given), parts), np.int64), np.zeros((len(given), parts, legs))
-        spans = np.where(high > low, high / 2 - low / 2, 1)
-        chosen[:, part] = choice
-        unit[:, part, :count] = ((given / 2 - low / 2) / spans).clip(0, 1)
+        chosen[:, part], unit[:, part, :count] = choice, given
+        # The network may be padded for a larger agent.
+        own = np.s_[:, : len(actions.parts), : actions.shape[2]]
+        unit[own] = actions.to_unit(chosen[own[:2]], unit[own]).clip(0, 1)
         row = network.codec.observe(observation, info or {}, seat.number)
         return q_of_alternatives(network, row, chosen, unit)[:, part]
 
