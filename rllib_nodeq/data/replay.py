@@ -1,6 +1,5 @@
 """A ring of raw steps on the learner's device, folded into transitions as it is sampled."""
 
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +28,7 @@ class Returns(NamedTuple):
 
 
 class Replay:
-    """About the latest `capacity` decisions, sampled uniformly. Memory is touched as it fills.
+    """About the latest `capacity` decisions. Memory is touched as it fills.
 
     Rows are numbered in order of arrival, and each knows the next and the previous one of its
     trajectory. Sampling only gathers, so it never waits for the host.
@@ -37,7 +36,6 @@ class Replay:
     Attributes:
         columns: Those of `Steps`. A row's place is its number modulo the ring's size.
         teammates: Kept if there is a `team_size`: the number of possible agents.
-        window: Only so many of the latest decisions are drawn, from the next `add` on.
         version: Changes when a column is added or replaced.
     """
 
@@ -45,7 +43,7 @@ class Replay:
         self, codec: Codec, capacity: int, device: torch.device | str = "cpu", team_size: int = 0
     ) -> None:
         self._codec, self.capacity, self.device = codec, capacity, torch.device(device)
-        self.version, self._team_size, self.window = 0, team_size, sys.maxsize
+        self.version, self._team_size = 0, team_size
         self.clear()
 
     def clear(self) -> None:
@@ -88,8 +86,7 @@ class Replay:
             piece = slice(start, start + room)
             follows[piece] = self._append({name: each[piece] for name, each in steps.items()})
             start += room
-        length = min(len(self), self.window)
-        bounds = [self._decisions - length, length, self._oldest, self._size]
+        bounds = [self._decisions - len(self), len(self), self._oldest, self._size]
         self._bounds.copy_(torch.tensor(bounds), non_blocking=True)
         return follows
 
@@ -150,10 +147,18 @@ class Replay:
             self.version += 1
         return self.columns[name]
 
-    def draw(self, count: int, generator: torch.Generator | None = None) -> Tensor:
-        """Return the places of [count] random decisions."""
+    def draw(
+        self, count: int, generator: torch.Generator | None = None, recency: float = 1
+    ) -> Tensor:
+        """Return the places of [count] random decisions.
+
+        A decision's age, as a share of the oldest one's, is a uniform number to the power
+        `recency`. So at 1 all are equally likely, and at 3 half are among the latest eighth.
+        """
         first, length, oldest, size = self._bounds
         picks = torch.randint(2**62, (count,), generator=generator, device=self.device)
+        if recency != 1:
+            picks = length - 1 - ((picks.double() / 2**62) ** recency * length).long()
         rows = self._decided[(picks % length + first) % self._room]
         # The few whose row has just been overwritten give way to the newest of the draw.
         return torch.where(rows < oldest, rows.max().clamp(min=oldest), rows) % size

@@ -136,10 +136,11 @@ def test_a_column_widens_rather_than_cast():
     assert set(np.unique(replay.steps()[name])) == {0, 0.5, 255, 255.5}
 
 
-def test_a_window_keeps_all_decisions_but_draws_only_the_latest():
+@pytest.mark.parametrize("recency", [1, 2, 3])
+def test_the_latest_decisions_get_the_share_of_draws_that_recency_gives_them(recency):
     [(codec, steps)] = played(lambda: Chain(20))[0].values()
     replay = Replay(codec, 1000)
-    replay.window = 5
     replay.add(steps)
-    drawn = replay.seen(replay.draw(500, torch.Generator().manual_seed(0)))[SEEN]
-    assert (len(replay), drawn.unique().tolist()) == (20, [15, 16, 17, 18, 19])
+    drawn = replay.seen(replay.draw(40_000, torch.Generator().manual_seed(0), recency))[SEEN]
+    shares = np.bincount(19 - drawn.flatten().long()).cumsum() / len(drawn)
+    assert shares == pytest.approx((np.arange(1, 21) / 20) ** (1 / recency), abs=0.01)

@@ -1,7 +1,6 @@
 """One policy's learning on one learner: its replay, its calibration and its updates."""
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -26,11 +25,6 @@ _CALIBRATION_GROWTH = 1.03
 _DEFAULT_MEMORY_SHARE, _MAX_MEMORY_SHARE = 0.3, 0.5
 
 
-def _decisions(options: AlgorithmOptions, share: float) -> int:
-    """Return about that share of the run's steps."""
-    return min(max(int(options.total_steps * share), 30_000), 1_000_000)
-
-
 def replay_capacity(
     network: NodeQNetwork, options: AlgorithmOptions, memory: float, logged: int = 0
 ) -> int:
@@ -41,7 +35,8 @@ def replay_capacity(
     size, requested = bytes_per_decision(network.codec, extra), options.replay_capacity
     if requested is None:
         # Old decisions carry the n-step returns, and the partners, of an old policy.
-        recent = _decisions(options, defaults_for(network.codec.actions).replay_share) + logged
+        share = defaults_for(network.codec.actions).replay_share
+        recent = min(max(int(options.total_steps * share), 30_000), 1_000_000) + logged
         return max(1, min(recent, int(memory * _DEFAULT_MEMORY_SHARE / size)))
     if requested > (most := int(memory * _MAX_MEMORY_SHARE / size)):
         raise NodeQError(
@@ -86,10 +81,8 @@ class QLearning:
         defaults = defaults_for(network.codec.actions)
         horizon = horizon._replace(n_step_share=defaults.n_step_share, is_markov=not network.memory)
         self.experience = Experience(network.codec, capacity, horizon, device, team_size)
-        share, is_given = defaults.myopic_replay_share, options.replay_capacity or logged
-        narrows = share < defaults.replay_share and not is_given
-        self._window = _decisions(options, share) if narrows else sys.maxsize
-        self._batches = Batches(self.experience.replay, network)
+        # The order of logs says nothing about how near they are to the policy.
+        self._batches = Batches(self.experience.replay, network, 1 if logged else defaults.recency)
         self._generator = torch.Generator(device)
         self.graph = Graphed(self._group, is_gpu and self._replicas == 1, self._generator)
         self.updates, self._latest = 0, dict[str, Tensor]()
@@ -149,7 +142,6 @@ class QLearning:
         if isinstance(network.team, Mixer) and "world" in known.scales:
             network.team.mean[:], network.team.gain[:] = map(torch.tensor, known.scales["world"])
         self.trainer.share_scales()
-        self.experience.replay.window = sys.maxsize if has_future else self._window
         is_bent, is_timed = bool(known.scales["is_bent"]), known.discounting.by_duration
         self._terms = Terms(has_future, gap > 0, is_bent, is_timed=is_timed)
         self.used |= {"n_step": known.returns.n_step, "action_gap": gap}
