@@ -50,7 +50,7 @@ _DELAY_METHODS = ("nodeq", "bins-17", "bins-1")
 
 # `docs/results.md` gives the sources of the published figures.
 _HARD_MOVE = {4: "0.942", 6: "0.939", 8: "0.906", 10: "0.82"}
-_SAC = {"Hopper": "2,207", "Walker2d": "2,709", "HalfCheetah": "7,535", "Ant": "none"}
+SAC_RETURNS = {"Hopper": 2207, "Walker2d": 2709, "HalfCheetah": 7535, "Ant": None}
 _ROBOTS: dict[str, Any] = {"measure": "return_mean", "episodes": 20, "curve_episodes": 3}
 _LONG_EPISODES: dict[str, Any] = {"measure": "return_mean", "curve_episodes": 64}
 _PRECISION: dict[str, Any] = {"example": "precision", "measure": "return_mean", "optimum": "1"}
@@ -78,9 +78,14 @@ TASKS = {
     "sliding": Task("Sliding", "sliding", published="none", **_LONG_EPISODES),
     **{
         name.lower(): Task(
-            name, "mujoco", ("nodeq", "sac", "sbx"), env=f"{name}-v5", published=sac, **_ROBOTS
+            name,
+            "mujoco",
+            ("nodeq", "sac", "sbx"),
+            env=f"{name}-v5",
+            published=f"{sac:,}" if sac else "none",
+            **_ROBOTS,
         )
-        for name, sac in _SAC.items()
+        for name, sac in SAC_RETURNS.items()
     },
     **{
         f"hidden-{name.lower()}": Task(

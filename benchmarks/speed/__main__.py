@@ -10,6 +10,7 @@ from benchmarks.speed import (
     interfaces,
     planning,
     release,
+    robots,
     training,
 )
 from benchmarks.tables import print_sections
@@ -19,7 +20,8 @@ print_sections(
     {
         "throughput": training.throughput,
         "release": release.beside_first_release,
-        "robots": training.robots,
+        "robots": robots.rates,
+        **robots.RACES,
         "agents": training.agents,
         "updates": networks.growth,
         "solvers": networks.solvers,

@@ -8,8 +8,6 @@ from ray import tune
 from ray.rllib.algorithms.dqn import DQNConfig
 
 from benchmarks.binning import binned
-from benchmarks.learning.plan import TASKS
-from benchmarks.learning.sac import PACKAGES, SoftActorCritic
 from benchmarks.speed.bare_loop import BATCH, ENVS, STEPS_PER_UPDATE, bare_loop
 from benchmarks.tables import Rows
 from rllib_nodeq import NodeQConfig, start_ray
@@ -60,20 +58,6 @@ def throughput() -> Rows:
     for name, rate in rates.items():
         ratio = rate / rates["Stock DQN, 16 bins"]
         yield {"Platform": name, "Steps/s": f"{rate:,.0f}", "To stock DQN": f"{ratio:.1f}"}
-
-
-def robots() -> Rows:
-    """SAC's cost is the same at every step, so its rate gives the time of a whole run."""
-    for task in (TASKS[name] for name in ("hopper", "walker2d", "halfcheetah", "ant")):
-        ours = (config := task.config().set(seed=0)).build_algo()
-        while ours.steps < 6000:  # Past its random start.
-            ours.train()
-        algos = {"nodeq": ours} | {name: SoftActorCritic(name, config.env, 0) for name in PACKAGES}
-        rates = steps_per_second({k: lambda v=v: int(v.train()[STEPS]) for k, v in algos.items()})
-        row = {"Steps/s": task.title} | {
-            f"`{name}`": f"{rate:,.0f}" for name, rate in rates.items()
-        }
-        yield row | {"To the quicker": f"{rates.pop('nodeq') / max(rates.values()):.1f}"}
 
 
 def agents() -> Rows:
