@@ -113,6 +113,22 @@ class Dials(gym.Env):
         return self.draw(), reward / 10, False, self.time == 10, {"miss": 0.25}
 
 
+class Limb(gym.Env):
+    """Each joint should stay still, for `length` steps."""
+
+    def __init__(self, joints, length=1):
+        self.observation_space, self.action_space = box(0, 1), box(-1, 1, joints)
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.zeros(1, np.float32), -abs(action).sum(), self.time == self.length, False, {}
+
+
 class Chain(gym.Env):
     """Pays 1 a step for `length` steps, each of `duration`, then terminates or truncates."""
 

@@ -17,18 +17,23 @@ _NEIGHBOURS, _REACH = 8, 6
 class Batches:
     """Turns a replay's rows into what `network` learns from. Nothing here waits for the host."""
 
-    def __init__(self, replay: Replay, network: NodeQNetwork, recency: float = 1) -> None:
-        self._replay, self._network, self._recency = replay, network, recency
+    def __init__(self, replay: Replay, network: NodeQNetwork) -> None:
+        self._replay, self._network = replay, network
         self._history = network.options.memory_length if network.memory else 0
 
     def draw(
-        self, minibatches: int, size: int, returns: Returns, generator: torch.Generator | None
+        self,
+        minibatches: int,
+        size: int,
+        returns: Returns,
+        generator: torch.Generator | None,
+        recency: float = 1,
     ) -> Transitions:
         """Return `minibatches` of `size` transitions each, one after another."""
         replay, together = self._replay, 1
         if self._history and replay.teammates is None:
             together = next(n for n in range(_NEIGHBOURS, 0, -1) if size % n == 0)
-        places = replay.draw(minibatches * size // together, generator, self._recency)
+        places = replay.draw(minibatches * size // together, generator, recency)
         if replay.teammates is not None:
             return self._of_teams(places, returns)
         if self._history:

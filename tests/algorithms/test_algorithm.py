@@ -2,8 +2,8 @@ import json
 import os
 import subprocess
 import sys
+from unittest.mock import create_autospec
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.wrappers import TransformObservation
@@ -21,10 +21,11 @@ from rllib_nodeq import (
     evaluate,
     load_policy,
 )
+from rllib_nodeq.data.replay import Replay
 from rllib_nodeq.errors import NonFiniteError
 from tests import tasks
 from tests.algorithms.helpers import AIM, quick, trained, weights
-from tests.tasks import Aim, TinyEncoder, box
+from tests.tasks import Aim, Limb, TinyEncoder, box
 
 
 @pytest.mark.parametrize(
@@ -304,17 +305,21 @@ def test_the_module_trains_under_stock_dqn(build):
     ],
 )
 def test_joints_have_defaults_of_their_own_which_settings_override(build, size, given, rate, ratio):
-    class Limb(gym.Env):
-        observation_space, action_space = box(0, 1), box(-1, 1, size)
-
-        def reset(self, *, seed=None, options=None):
-            return np.zeros(1, np.float32), {}
-
-        def step(self, action):
-            return self.reset()[0], -abs(action).sum(), True, False, {}
-
-    algo = build(quick(Limb, total_steps=10**6, steps_per_iteration=296, **given))
+    algo = build(quick(lambda _: Limb(size), total_steps=10**6, steps_per_iteration=296, **given))
     learned = algo.train()["learners"]["default_policy"]
     assert learned["learning_rate"] == pytest.approx(rate, rel=1e-3)
     assert learned["num_updates_lifetime"] == 40 * ratio
     assert (algo.used_settings()["lr"], algo.used_settings()["updates_per_step"]) == (rate, ratio)
+
+
+@pytest.mark.parametrize(
+    ("joints", "length", "gamma", "recency"),
+    [(6, 4, 0.9, 3), (6, 100, 0.9, 1), (6, 100, 0.0, 3), (1, 4, 0.9, 1)],
+)
+def test_joints_favour_the_latest_steps_once_those_span_many_episodes(
+    build, monkeypatch, joints, length, gamma, recency
+):
+    draw = create_autospec(Replay.draw, side_effect=Replay.draw)
+    monkeypatch.setattr(Replay, "draw", draw)
+    build(quick(lambda _: Limb(joints, length), gamma=gamma, steps_per_iteration=320)).train()
+    assert draw.call_args.args[-1] == recency

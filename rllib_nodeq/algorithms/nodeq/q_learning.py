@@ -21,6 +21,8 @@ from rllib_nodeq.nn.node.trainer import GROUP, QTrainer, Terms
 
 # Scales drift ever more slowly, so they are renewed when the steps have grown by this factor.
 _CALIBRATION_GROWTH = 1.03
+# With fewer, the latest one or two would fill each batch, and a mishap in them become a habit.
+_EPISODES_FOR_RECENCY = 64
 # Saving a checkpoint copies the replay, so a full one may take at most half of the memory.
 _DEFAULT_MEMORY_SHARE, _MAX_MEMORY_SHARE = 0.3, 0.5
 
@@ -81,8 +83,9 @@ class QLearning:
         defaults = defaults_for(network.codec.actions)
         horizon = horizon._replace(n_step_share=defaults.n_step_share, is_markov=not network.memory)
         self.experience = Experience(network.codec, capacity, horizon, device, team_size)
+        self._batches = Batches(self.experience.replay, network)
         # The order of logs says nothing about how near they are to the policy.
-        self._batches = Batches(self.experience.replay, network, 1 if logged else defaults.recency)
+        self._full_recency = 1 if logged else defaults.recency
         self._generator = torch.Generator(device)
         self.graph = Graphed(self._group, is_gpu and self._replicas == 1, self._generator)
         self.updates, self._latest = 0, dict[str, Tensor]()
@@ -114,13 +117,16 @@ class QLearning:
         terms = self._terms._replace(conservative=weight > 0)
         replay, returns = self.experience.replay, self._calibration.returns
         for done in range(0, due, GROUP):
-            self._latest = self.graph(min(GROUP, due - done), terms, returns, replay.version)
+            count = min(GROUP, due - done)
+            self._latest = self.graph(count, terms, returns, self.used["recency"], replay.version)
         self.updates += due
 
-    def _group(self, count: int, terms: Terms, returns: Returns, _: int) -> dict[str, Tensor]:
+    def _group(
+        self, count: int, terms: Terms, returns: Returns, recency: float, _: int
+    ) -> dict[str, Tensor]:
         """Take `count` steps. The replay's version keeps a graph from reading old columns."""
         size = self.options.train_batch_size_per_learner
-        batch = self._batches.draw(count, size, returns, self._generator)
+        batch = self._batches.draw(count, size, returns, self._generator, recency)
         return self.trainer.update(batch, terms, self._generator)
 
     def _every_shard_has_data(self) -> bool:
@@ -144,6 +150,9 @@ class QLearning:
         self.trainer.share_scales()
         is_bent, is_timed = bool(known.scales["is_bent"]), known.discounting.by_duration
         self._terms = Terms(has_future, gap > 0, is_bent, is_timed=is_timed)
+        episodes = len(self.experience.replay) / max(known.episode_length, 1)
+        is_varied = episodes >= _EPISODES_FOR_RECENCY or not has_future
+        self.used["recency"] = self._full_recency if is_varied else 1
         self.used |= {"n_step": known.returns.n_step, "action_gap": gap}
         self.used |= {"episode_length": known.episode_length, "foresight": known.foresight}
 
