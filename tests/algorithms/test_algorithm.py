@@ -305,7 +305,7 @@ def test_the_module_trains_under_stock_dqn(build):
     ],
 )
 def test_joints_have_defaults_of_their_own_which_settings_override(build, size, given, rate, ratio):
-    algo = build(quick(lambda _: Limb(size), total_steps=10**6, steps_per_iteration=296, **given))
+    algo = build(quick(Limb, {"joints": size}, total_steps=10**6, steps_per_iteration=296, **given))
     learned = algo.train()["learners"]["default_policy"]
     assert learned["learning_rate"] == pytest.approx(rate, rel=1e-3)
     assert learned["num_updates_lifetime"] == 40 * ratio
@@ -321,5 +321,6 @@ def test_joints_favour_the_latest_steps_once_those_span_many_episodes(
 ):
     draw = create_autospec(Replay.draw, side_effect=Replay.draw)
     monkeypatch.setattr(Replay, "draw", draw)
-    build(quick(lambda _: Limb(joints, length), gamma=gamma, steps_per_iteration=320)).train()
+    limb = {"joints": joints, "length": length}
+    build(quick(Limb, limb, gamma=gamma, steps_per_iteration=320)).train()
     assert draw.call_args.args[-1] == recency
