@@ -116,9 +116,9 @@ class Dials(gym.Env):
 class Limb(gym.Env):
     """Each joint should stay still, for `length` steps."""
 
-    def __init__(self, joints, length=1):
-        self.observation_space, self.action_space = box(0, 1), box(-1, 1, joints)
-        self.length = length
+    def __init__(self, config):
+        self.observation_space, self.action_space = box(0, 1), box(-1, 1, config["joints"])
+        self.length = config.get("length", 1)
 
     def reset(self, *, seed=None, options=None):
         self.time = 0
