@@ -6,12 +6,13 @@ that spent evaluating.
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -136,20 +137,30 @@ def _sac(task: Task, method: str, seed: int) -> dict[str, Any]:
     )
 
 
+def timed_points(
+    algo: Any, steps: int, points: int, most_seconds: float = math.inf
+) -> Iterator[tuple[int, float]]:
+    """Train, and yield the steps and CPU seconds at evenly spaced `points`, and at the end."""
+    seconds, done, passed = 0.0, 0, 0
+    while done < steps and seconds < most_seconds:
+        started = time.process_time()
+        done = int(algo.train()[STEPS])
+        seconds += time.process_time() - started
+        if done >= steps * (passed + 1) / points or seconds >= most_seconds:
+            passed += 1
+            yield done, seconds
+
+
 def _train(
     task: Task, build: Callable[[], Any], steps: int, score: Callable[..., dict[str, Any]]
 ) -> dict[str, Any]:
     started = time.process_time()
     algo = build()
-    build_seconds, seconds, done, curve = time.process_time() - started, 0.0, 0, []
-    while done < steps:
-        started = time.process_time()
-        done = int(algo.train()[STEPS])
-        seconds += time.process_time() - started
-        if done >= steps * (len(curve) + 1) / task.curve_points:
-            curve.append(
-                [done, seconds, score(algo, task.curve_episodes, _CURVE_SEED)[task.measure]]
-            )
+    build_seconds = time.process_time() - started
+    curve = [
+        [done, seconds, score(algo, task.curve_episodes, _CURVE_SEED)[task.measure]]
+        for done, seconds in timed_points(algo, steps, task.curve_points)
+    ]
     final = score(algo, task.episodes, FINAL_SEED)
     algo.stop()
     return {"final": final, "curve": curve, "build_seconds": build_seconds}

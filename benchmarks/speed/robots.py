@@ -1,10 +1,9 @@
 """NodeQ beside SAC on MuJoCo's robots."""
 
 import functools
-import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+import math
 
+from benchmarks.learning.methods import timed_points
 from benchmarks.learning.plan import SAC_RETURNS, TASKS
 from benchmarks.learning.sac import PACKAGES, SoftActorCritic
 from benchmarks.speed.training import steps_per_second
@@ -31,48 +30,31 @@ def rates() -> Rows:
         yield row | {"To the quicker": f"{rates.pop('nodeq') / max(rates.values()):.1f}"}
 
 
-class _Check(NamedTuple):
-    steps: int
-    seconds: float
-    score: float
-
-
-def _checks(algo: Any, score: Callable[[], Any], steps: int, seconds: float) -> Iterator[_Check]:
-    """Train until `steps` or CPU `seconds` are spent, scoring on the way and at the end."""
-    spent, due, is_over = 0.0, _CHECK_STEPS, False
-    while not is_over:
-        started = time.process_time()
-        done = int(algo.train()[STEPS])
-        spent += time.process_time() - started
-        if (is_over := done >= steps or spent >= seconds) or done >= due:
-            due += _CHECK_STEPS
-            yield _Check(done, spent, score()["return_mean"])
-
-
 def race(robot: str, published: int) -> Rows:
     """Time NodeQ to 90% of SAC's published return, and give SBX three times as long for it."""
     config = TASKS[robot.lower()].config().set(seed=_RACE_SEED, evaluation_share=0)
-    mark, seconds = _SHARE_OF_SAC * published, float("inf")
+    mark, allowed = _SHARE_OF_SAC * published, math.inf
     ours, peer = config.build_algo(), SoftActorCritic("sbx", config.env, _RACE_SEED)
     for name, algo, score in (
         ("NodeQ", ours, lambda: evaluate(ours.greedy_policy(), _CHECK_EPISODES, _CHECK_SEED)),
         ("SBX", peer, lambda: peer.score(_CHECK_EPISODES, _CHECK_SEED)),
     ):
-        best = -float("inf")
-        for check in _checks(algo, score, config.total_steps, seconds):
-            if (best := max(best, check.score)) >= mark:
+        best, points = -math.inf, config.total_steps // _CHECK_STEPS
+        for point in timed_points(algo, config.total_steps, points, allowed):
+            steps, seconds = point
+            if (best := max(best, score()["return_mean"])) >= mark:
                 break
         yield {
             "Task": robot,
             "Mark": f"{mark:,.0f}",
             "Method": name,
-            "Steps": f"{check.steps:,}",
-            "CPU s": f"{check.seconds:,.0f}",
+            "Steps": f"{steps:,}",
+            "CPU s": f"{seconds:,.0f}",
             "Best return": f"{best:,.0f}",
         }
         if best < mark:
             return
-        seconds = _PEERS_TIME * check.seconds
+        allowed = _PEERS_TIME * seconds
 
 
 RACES = {

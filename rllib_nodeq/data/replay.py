@@ -86,7 +86,8 @@ class Replay:
             piece = slice(start, start + room)
             follows[piece] = self._append({name: each[piece] for name, each in steps.items()})
             start += room
-        bounds = [self._decisions - len(self), len(self), self._oldest, self._size]
+        length = len(self)
+        bounds = [self._decisions - length, length, self._oldest, self._size]
         self._bounds.copy_(torch.tensor(bounds), non_blocking=True)
         return follows
 
