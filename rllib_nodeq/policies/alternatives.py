@@ -4,8 +4,9 @@ import numpy as np
 import torch
 
 from rllib_nodeq.nn import NodeQNetwork
+from rllib_nodeq.nn.node.curves import scaled_sum
 from rllib_nodeq.nn.node.network import as_tensors
-from rllib_nodeq.nn.node.perturbation import Perturbation
+from rllib_nodeq.nn.node.td import shortfall
 from rllib_nodeq.nn.normalization import worth
 from rllib_nodeq.spaces import Columns
 
@@ -31,8 +32,7 @@ def q_of_alternatives(
     best_terms = curves.terms(features, best.choice, best.parameters).q
     given = torch.tensor(choices), torch.tensor(parameters, dtype=features.dtype)
     terms = curves.terms(features.expand(len(choices), -1), *given).q.view(choices.shape)
-    q = worth((terms + (best_terms.sum() - best_terms)) / curves.parts**0.5, bent)
-    if network.action_gap:  # Undo `regret`, which measures from the best on the training grid.
-        top = curves.best(features, legal, Perturbation(torch.zeros_like(best.parameters[0]))).q
-        q += network.action_gap * (worth(top, bent) - q).clamp(min=0)
+    q = worth(scaled_sum(terms + (best_terms.sum() - best_terms), curves.parts), bent)
+    if network.action_gap:  # Give back what training took from the targets.
+        q += network.action_gap * shortfall(curves, features, legal, q, bent)
     return (q * network.normalizer.value_scale).numpy()

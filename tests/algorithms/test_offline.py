@@ -1,6 +1,7 @@
 """Learning from logs, and judging by them, on a task whose returns are known."""
 
 import json
+from unittest.mock import create_autospec
 
 import gymnasium as gym
 import numpy as np
@@ -8,14 +9,15 @@ import pandas as pd
 import pytest
 from gymnasium import spaces
 
-from rllib_nodeq import NodeQ, NodeQConfig, NodeQError, estimate, evaluate, load_policy
+from rllib_nodeq import NodeQ, NodeQConfig, NodeQError, estimate, evaluate, load_policy, record
 from rllib_nodeq.algorithms.nodeq.offline import Feed
 from rllib_nodeq.data.logs import open_logs
 from rllib_nodeq.data.logs.base import by_episode
+from rllib_nodeq.data.replay import Replay
 from rllib_nodeq.spaces import Codec
-from tests.algorithms.helpers import trained, weights
+from tests.algorithms.helpers import quick, trained, weights
 from tests.cli.commands import SMALL, error_of, output_of
-from tests.tasks import box
+from tests.tasks import Limb, box
 
 ENV = "tests.algorithms.test_offline:Invest"
 
@@ -149,6 +151,16 @@ def test_a_policy_with_memory_goes_from_logs_to_online_but_gets_no_estimate(buil
     assert np.isfinite(algo.train()["learners"]["default_policy"]["total_loss"])
     with pytest.raises(NodeQError, match="memory"):
         estimate(algo.greedy_policy(), logs)
+
+
+def test_joints_favour_no_part_of_a_replay_that_holds_logs(build, monkeypatch, tmp_path):
+    draw = create_autospec(Replay.draw, side_effect=Replay.draw)
+    monkeypatch.setattr(Replay, "draw", draw)
+    limb, path = {"joints": 6, "length": 4}, tmp_path / "logs.csv"
+    record(lambda _: np.zeros(6, np.float32), lambda: Limb(limb), 400, path)
+    config = quick(Limb, limb, data_updates=8, steps_per_iteration=64)
+    trained(build(config.offline_data(input_=path)))
+    assert {call.args[-1] for call in draw.call_args_list if len(call.args) == 4} == {1}
 
 
 def test_only_an_unchosen_budget_is_shortened(logs):

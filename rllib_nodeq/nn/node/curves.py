@@ -23,9 +23,14 @@ class Selection(NamedTuple):
     q: Tensor
 
 
+def scaled_sum(total: Tensor, count: int) -> Tensor:
+    """Scale the `total` of `count` terms, so that its noise does not grow with their number."""
+    return total / count**0.5
+
+
 def sum_of_terms(terms: Tensor, count: int) -> Tensor:
-    """[B * count] terms -> [B] sums, scaled so that their noise does not grow with `count`."""
-    return terms if count == 1 else terms.view(-1, count).sum(dim=1) / count**0.5
+    """[B * count] terms -> their [B] scaled sums."""
+    return terms if count == 1 else scaled_sum(terms.view(-1, count).sum(dim=1), count)
 
 
 class Curves(nn.Module):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rllib_nodeq.nn.node.curves import Curves
 from rllib_nodeq.nn.node.fields import Solution
 from rllib_nodeq.nn.node.network import NodeQNetwork, Seen
 from rllib_nodeq.nn.node.perturbation import Perturbation
@@ -89,10 +90,18 @@ def regret(
     action and its value stay the same, and the gaps to the others widen, so that they stand out
     from the network's errors when a single decision matters little.
     """
-    features, unmoved = network.features(seen), torch.zeros_like(parameters).flatten(0, 1)
-    best = network.curves.best(features, network.legal(seen), Perturbation(unmoved))
-    taken = network.curves(features, choice, parameters)
-    return (worth(best.q, bent) - worth(taken.q, bent)).clamp_(min=0)
+    features = network.features(seen)
+    taken = worth(network.curves(features, choice, parameters).q, bent)
+    return shortfall(network.curves, features, network.legal(seen), taken, bent)
+
+
+def shortfall(
+    curves: Curves, features: Tensor, legal: Tensor | None, values: Tensor, bent: bool
+) -> Tensor:
+    """Return how far [..., B] `values` lie below the best action's, on training's grid."""
+    unmoved = features.new_zeros(len(features) * curves.parts, len(curves.fields))
+    best = curves.best(features, legal, Perturbation(unmoved))
+    return (worth(best.q, bent) - values).clamp_(min=0)
 
 
 @torch.no_grad()
