@@ -130,12 +130,12 @@ TASKS = {
     "spread": Task(
         "simple_spread",
         None,
-        ("nodeq", "team-independent", "ppo-quick"),
+        ("ppo-quick", "nodeq", "team-independent"),
         measure="return_mean",
         curve_points=20,
         env=spread.ENV,
-        settings=(("team", "sum"), ("total_steps", 1_000_000)),
-        ppo_steps=1_000_000,
+        settings=tuple(spread.SETTINGS.items()),
+        ppo_steps=spread.STEPS,
     ),
     "offloading": Task(
         "Edge offloading, 10 devices",

@@ -1,5 +1,6 @@
 """MPE's simple_spread with continuous actions, and RLlib's PPO on it with one shared policy."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,18 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.rllib.policy.policy import PolicySpec
 
 ENV, POLICY = f"{__name__}:make", "shared"
+STEPS, GAMMA = 1_000_000, 0.9
+#: NodeQ's, chosen on seed 100 at 150,000 steps. It has as many copies as PPO.
+SETTINGS = {
+    "team": "sum",
+    "total_steps": STEPS,
+    "num_envs_per_env_runner": 16,
+    "gamma": GAMMA,
+    "n_step": 1,
+    "lr": 1.5e-3,
+    "updates_per_step": 0.05,
+    "parameter_noise": [(0, 0.3), (STEPS, 0.1)],
+}
 
 
 def make() -> Any:
@@ -21,6 +34,8 @@ def make() -> Any:
 def ppo_config() -> PPOConfig:
     tune.register_env("spread", lambda _: ParallelPettingZooEnv(make()))
     config, env = PPOConfig().environment("spread", clip_actions=True), make()
+    # The stock clip would stop the critic's learning at returns of this size. The discount is ours.
+    config.training(gamma=GAMMA, lambda_=0.95, vf_clip_param=math.inf)
     shared = PolicySpec(None, env.observation_space("agent_0"), env.action_space("agent_0"))
     return config.multi_agent(policies={POLICY: shared}, policy_mapping_fn=lambda *_, **__: POLICY)
 
