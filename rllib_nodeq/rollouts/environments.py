@@ -6,11 +6,13 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import gymnasium as gym
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
+from pettingzoo import AECEnv, ParallelEnv
 
 import nodeq_envs
 from rllib_nodeq.errors import NodeQError
@@ -67,6 +69,10 @@ class Description:
 
 
 def _time_limit(env: Any) -> int | None:
+    """Return the limit that `env` declares, by Gymnasium's convention or by PettingZoo's."""
+    if isinstance(env, AECEnv | ParallelEnv):
+        cycles = getattr(env.unwrapped, "max_cycles", None)
+        return int(cycles) if isinstance(cycles, Integral) else None
     return getattr(getattr(env, "spec", None), "max_episode_steps", None)
 
 

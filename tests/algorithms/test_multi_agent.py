@@ -168,6 +168,22 @@ def test_third_party_environments_train(build, creator, agents):
     assert result["learners"]["default_policy"]["num_updates_lifetime"] == 36
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        simple_spread_v4.env,
+        simple_spread_v4.parallel_env,
+        lambda **arguments: ParallelPettingZooEnv(simple_spread_v4.parallel_env(**arguments)),
+    ],
+    ids=["aec", "parallel", "rllib-wrapper"],
+)
+def test_the_default_horizon_is_half_of_max_cycles(build, make):
+    tune.register_env("sixty-cycles", lambda _: make(max_cycles=60))
+    algo = build(quick("sixty-cycles", steps_per_iteration=320))
+    algo.train()
+    assert 1 / (1 - algo.used_settings()["gamma"]) == pytest.approx(30)
+
+
 def test_agents_learn_to_delay(build):
     policy = trained(build(quick("nodeq/DelayConsensus-v0", total_steps=5000))).greedy_policy()
     results = evaluate(policy, 50)
