@@ -129,6 +129,23 @@ class Limb(gym.Env):
         return np.zeros(1, np.float32), -abs(action).sum(), self.time == self.length, False, {}
 
 
+class Lagging(gym.Env):
+    """Name the symbol of two steps ago. The best return is 1, and chance earns -0.5."""
+
+    metadata = {"independent_copies": True}  # noqa: RUF012
+    observation_space = action_space = spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.symbols, self.time = self.np_random.integers(4, size=43), 0
+        return self.symbols[0], {}
+
+    def step(self, action):
+        reward = (1 if action == self.symbols[self.time - 2] else -1) / 40 * (self.time >= 2)
+        self.time += 1
+        return self.symbols[self.time], reward, self.time == 42, False, {}
+
+
 class Chain(gym.Env):
     """Pays 1 a step for `length` steps, each of `duration`, then terminates or truncates."""
 

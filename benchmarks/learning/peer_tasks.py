@@ -17,6 +17,7 @@ from gymnasium.wrappers import (
 )
 
 import nodeq_envs
+from benchmarks.learning import hidden
 
 _PLAYER = [(0, 20), (-15, 15), (-1, 1), (-1, 1), (-np.pi, np.pi)]
 _BALL_AND_EXTRAS = [(0, 20), (-15, 15), (-3, 3), (-3, 3), (-1, 1), (-1, 1), (-7.01, 14.02)]
@@ -28,6 +29,7 @@ _SCALES = {
     "hidden/CartPole-v1": ([(-2.4, 2.4), (-0.21, 0.21)], 10),
     "hidden/Pendulum-v1": (None, 100),
     "hidden/Acrobot-v1": (None, 10),
+    **{f"hidden/{name}-v0": (None, 1) for name in hidden.POPGYM},
 }
 
 

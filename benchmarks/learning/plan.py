@@ -54,6 +54,13 @@ SAC_RETURNS = {"Hopper": 2207, "Walker2d": 2709, "HalfCheetah": 7535, "Ant": Non
 _ROBOTS: dict[str, Any] = {"measure": "return_mean", "episodes": 20, "curve_episodes": 3}
 _LONG_EPISODES: dict[str, Any] = {"measure": "return_mean", "curve_episodes": 64}
 _PRECISION: dict[str, Any] = {"example": "precision", "measure": "return_mean", "optimum": "1"}
+_HIDDEN = [
+    *(
+        (name, f"{name}, no velocities", hidden.without_velocities(f"{name}-v1"))
+        for name in ("CartPole", "Pendulum", "Acrobot")
+    ),
+    *((name, name, hidden.popgym(name)) for name in hidden.POPGYM),
+]
 
 TASKS = {
     "platform": Task(
@@ -89,17 +96,17 @@ TASKS = {
     },
     **{
         f"hidden-{name.lower()}": Task(
-            f"{name}, no velocities",
+            title,
             None,
             ("nodeq", "ppo-lstm"),
             measure="return_mean",
             episodes=100,
             curve_points=10,
             curve_episodes=16,
-            env=hidden.registered(f"{name}-v1"),
-            settings=(("memory", True), ("total_steps", 40_000)),
+            env=env,
+            settings=(("memory", True), ("total_steps", 40_000), ("num_envs_per_env_runner", 16)),
         )
-        for name in ("CartPole", "Pendulum", "Acrobot")
+        for name, title, env in _HIDDEN
     },
     "precision-1": Task(
         "Precision, 1 parameter", methods=(*_FIELDS, "bins-16", "bins-32", "bins-64"), **_PRECISION

@@ -12,8 +12,8 @@ from rllib_nodeq.spaces.tree import leaves
 
 
 def stated_options(blueprint: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a stored network's settings. Those that it predates keep it acting as it did."""
-    return {"acting_refinement": 1, **blueprint["options"]}
+    """Return a stored network's settings. Those that it predates keep it as it was."""
+    return {"acting_refinement": 1, "reward_head": False, **blueprint["options"]}
 
 
 def upgrade_options(

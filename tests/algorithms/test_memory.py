@@ -10,7 +10,7 @@ from rllib_nodeq.nn.node.network import as_tensors
 from tests.algorithms.helpers import quick, trained
 from tests.cli.commands import output_of
 from tests.data.playing import played
-from tests.tasks import Chain, Echo
+from tests.tasks import Chain, Echo, Lagging
 
 
 @pytest.mark.parametrize("history", [2, 24])
@@ -57,6 +57,38 @@ def test_a_player_remembers_and_the_policy_alone_refuses(build, tmp_path):
     with pytest.raises(NodeQError, match=r"policy\.start\(\)"):
         policy.act(observation)
     assert "q_values.png" in output_of("plot", tmp_path)
+
+
+def test_memory_finds_what_each_reward_needs_in_a_long_episode(build):
+    config = quick("tests.tasks:Lagging", total_steps=3000, memory=True, memory_length=4)
+    config.set(n_step=1, lr=6e-3)
+    assert evaluate(trained(build(config)).greedy_policy(), 20)["return_mean"] > 0.6
+
+
+def test_a_drawn_decision_comes_with_its_own_reward():
+    networks = []
+    codec, steps = played(
+        Lagging,
+        epsilon=1,
+        observer=lambda episode, _: networks.extend(
+            s.actor.network for s in episode.seats.values()
+        ),
+        memory=True,
+    )[0]["default_agent"]
+    (replay := Replay(codec, 1000)).add(steps)
+    batches = Batches(replay, networks[0])
+    single, longer = (
+        batches.draw(1, 64, Returns(Discounting(1.0), n), torch.Generator().manual_seed(0))
+        for n in (1, 3)
+    )
+    assert single.reward.unique().numel() > 1
+    assert longer.own_reward.equal(single.reward)
+
+
+@pytest.mark.parametrize("settings", [{}, {"memory": True, "team": "sum"}])
+def test_a_reward_head_is_refused_where_it_would_not_be_trained(build, settings):
+    with pytest.raises(NodeQError, match="reward_head needs memory"):
+        build(quick("tests.tasks:Crew", reward_head=True, **settings))
 
 
 def test_a_team_can_have_memory(build):

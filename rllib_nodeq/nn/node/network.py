@@ -42,6 +42,8 @@ class NodeQNetwork(nn.Module):
     Attributes:
         options: The settings, with those that the spaces decide filled in.
         action_gap: Training has widened the gaps between actions' values by 1 / (1 - this).
+        reward_head: Learns each decision's own reward, from the same features. That shows memory
+            what to keep long before returns do. Nothing acts on it.
         needs_mask: Whether it was trained under masks, which acting must then supply.
     """
 
@@ -99,6 +101,7 @@ class NodeQNetwork(nn.Module):
         inputs += _IDENTITY_SIZE if self.identity else 0
         self.context = mlp(inputs, size := width, depth=1) if inputs > size else None
         self.curves = Curves(size - places.size, codec.actions, options, places.shape[1])
+        self.reward_head = Curves(size, codec.actions, options) if options.reward_head else None
         self.team = Sum() if options.team == "sum" else None
         if roster and options.team == "mixer":
             self.team = Mixer(agents, size, roster.state_size)
@@ -160,7 +163,10 @@ class NodeQNetwork(nn.Module):
 
         Given the rows of whole teams, it returns each team's Q.
         """
-        features = self.features(seen)
+        return self.solve(self.features(seen), seen, choice, parameters)
+
+    def solve(self, features: Tensor, seen: Seen, choice: Tensor, parameters: Tensor) -> Solution:
+        """Like `forward`, from the [B, F] features of `seen`."""
         q, error = self.curves(features, choice, parameters)
         return Solution(self.mixed(q, features, seen), error)
 

@@ -31,6 +31,7 @@ class Transitions(NamedTuple):
         reward: [B] discounted rewards up to the next observation, in the environment's units.
         discount: [B] weights of the next observation's value; 0 after termination.
         held: For teams, whose observations and actions have A rows for each transition.
+        own_reward: For a reward head, the [B] rewards of the first decision alone.
     """
 
     seen: Seen
@@ -40,6 +41,7 @@ class Transitions(NamedTuple):
     discount: Tensor
     next_seen: Seen
     held: Held | None = None
+    own_reward: Tensor | None = None
 
 
 @torch.no_grad()
@@ -115,6 +117,11 @@ def bent_target(output: Tensor, target: Tensor) -> Tensor:
     value = worth(output, bent=True)
     step = (target - value) * torch.rsqrt(1 + value.square())
     return output + step.clamp(-_LARGEST_BENT_ERROR, _LARGEST_BENT_ERROR)
+
+
+def reward_target(reward: Tensor) -> Tensor:
+    """Return [B] rewards at unit size. They only shape features, so rare huge ones are tamed."""
+    return (reward / (reward.square().mean().sqrt() + 1e-30)).asinh()
 
 
 def td_loss(

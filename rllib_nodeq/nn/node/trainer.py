@@ -1,7 +1,7 @@
 """Updating a NODE Q-network: one function, which a CPU calls and a GPU replays."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -10,7 +10,14 @@ from torch import Tensor
 from rllib_nodeq.nn.node.conservative import penalized
 from rllib_nodeq.nn.node.fields import Solution
 from rllib_nodeq.nn.node.network import NodeQNetwork
-from rllib_nodeq.nn.node.td import Transitions, bent_target, next_value, regret, td_loss
+from rllib_nodeq.nn.node.td import (
+    Transitions,
+    bent_target,
+    next_value,
+    regret,
+    reward_target,
+    td_loss,
+)
 from rllib_nodeq.nn.normalization import worth
 from rllib_nodeq.nn.optimizer import FlatAdam, flatten_parameters
 from rllib_nodeq.options import Options
@@ -75,10 +82,10 @@ class QTrainer:
         self._loss = loss or (
             lambda batch, q: td_loss(q, batch["target"], options.solver_error_weight)
         )
-        self._predict, self._next_value = online.forward, next_value
+        steps: list[Callable[..., Any]] = [online.features, online.solve, next_value]
         if options.torch_compile_learner:
-            self._predict = torch.compile(online.forward, dynamic=False)
-            self._next_value = torch.compile(next_value, dynamic=False)
+            steps = [torch.compile(each, dynamic=False) for each in steps]
+        self._features, self._solve, self._next_value = steps
 
     def share_scales(self) -> None:
         """Give the target network the online one's buffers."""
@@ -92,23 +99,15 @@ class QTrainer:
         count = len(batch.reward) // self.options.train_batch_size_per_learner
         taken = {"choice": batch.choice, "parameters": batch.parameters}
         columns = {**batch.seen, **taken, "target": self._targets(batch, terms, generator)}
+        if batch.own_reward is not None:
+            columns["reward_target"] = reward_target(batch.own_reward)
         minibatches = list(
             zip(*(each.tensor_split(count) for each in columns.values()), strict=True)
         )
         self._set_training(True)
         for values in minibatches:
             minibatch = dict(zip(columns, values, strict=True))
-            action = minibatch["choice"], minibatch["parameters"]
-            if terms.conservative:
-                features, legal = self.online.features(minibatch), minibatch.get(LEGAL)
-                prediction, excess = penalized(self.online.curves, features, legal, *action)
-            else:
-                prediction = self._predict(minibatch, *action)
-            if terms.bent:
-                minibatch["target"] = bent_target(prediction.q, minibatch["target"])
-            loss = self._loss(minibatch, prediction)
-            if terms.conservative:
-                loss = loss + self.conservatism * excess.mean()
+            prediction, loss = self._whole_loss(minibatch, terms)
             norm = self.optimizer.step(loss)
         self._set_training(False)
         share = 1 - (1 - self.options.tau) ** len(minibatches)
@@ -117,6 +116,24 @@ class QTrainer:
         if prediction.error is not None:
             statistics["solver_error"] = prediction.error
         return {name: values.detach() for name, values in statistics.items()}
+
+    def _whole_loss(self, minibatch: dict[str, Tensor], terms: Terms) -> tuple[Solution, Tensor]:
+        """Return the network's prediction, and the loss with any further terms."""
+        features, action = self._features(minibatch), (minibatch["choice"], minibatch["parameters"])
+        if terms.conservative:
+            legal = minibatch.get(LEGAL)
+            prediction, excess = penalized(self.online.curves, features, legal, *action)
+        else:
+            prediction = self._solve(features, minibatch, *action)
+        if terms.bent:
+            minibatch["target"] = bent_target(prediction.q, minibatch["target"])
+        loss = self._loss(minibatch, prediction)
+        if terms.conservative:
+            loss = loss + self.conservatism * excess.mean()
+        if self.online.reward_head is not None:
+            reward = self.online.reward_head(features, *action)
+            loss = loss + td_loss(reward, minibatch["reward_target"], 0)
+        return prediction, loss
 
     def _set_training(self, mode: bool) -> None:
         # A user's encoder may have dropout, and cuDNN's LSTM has no gradient outside this mode.
