@@ -54,6 +54,7 @@ SAC_RETURNS = {"Hopper": 2207, "Walker2d": 2709, "HalfCheetah": 7535, "Ant": Non
 _ROBOTS: dict[str, Any] = {"measure": "return_mean", "episodes": 20, "curve_episodes": 3}
 _LONG_EPISODES: dict[str, Any] = {"measure": "return_mean", "curve_episodes": 64}
 _PRECISION: dict[str, Any] = {"example": "precision", "measure": "return_mean", "optimum": "1"}
+_REMEMBERING = {"memory": True, "total_steps": 40_000, "num_envs_per_env_runner": 16}
 _HIDDEN = [
     *(
         (name, f"{name}, no velocities", hidden.without_velocities(f"{name}-v1"))
@@ -104,7 +105,7 @@ TASKS = {
             curve_points=10,
             curve_episodes=16,
             env=env,
-            settings=(("memory", True), ("total_steps", 40_000), ("num_envs_per_env_runner", 16)),
+            settings=(*_REMEMBERING.items(), ("reward_head", name in hidden.POPGYM)),
         )
         for name, title, env in _HIDDEN
     },

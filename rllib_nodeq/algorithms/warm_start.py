@@ -53,7 +53,6 @@ def _shared(config: Any, policy: QPolicy) -> dict[str, Any]:
         "parameter_map": all(each.action_space in done for each in networks),
         "action_structure": all(each.action_space in done for each in networks),
         "share_alike": not first["share_alike"],  # Otherwise wherever it still applies.
-        "reward_head": not first["reward_head"],
         "team": task.is_multi_agent and first["team"] != "independent",
         "agent_ids": task.is_multi_agent and first["agent_ids"],
     }

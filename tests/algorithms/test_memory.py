@@ -61,7 +61,7 @@ def test_a_player_remembers_and_the_policy_alone_refuses(build, tmp_path):
 
 def test_memory_finds_what_each_reward_needs_in_a_long_episode(build):
     config = quick("tests.tasks:Lagging", total_steps=3000, memory=True, memory_length=4)
-    config.set(n_step=1, lr=6e-3)
+    config.set(reward_head=True, n_step=1, lr=6e-3)
     assert evaluate(trained(build(config)).greedy_policy(), 20)["return_mean"] > 0.6
 
 

@@ -43,7 +43,7 @@ class NetworkOptions(Options):
     clip_observations: bool = False
     memory: bool = False
     memory_length: int = Field(16, ge=1, le=1024)
-    reward_head: bool | None = None
+    reward_head: bool = False
     team: Literal["independent", "sum", "mixer"] | None = None
     agent_ids: bool | None = None
     training_resolution: int | None = Field(None, ge=2, le=8193)
@@ -59,13 +59,12 @@ class NetworkOptions(Options):
 
     def resolved(self, codec: Codec) -> Self:
         """Return these settings with whatever the spaces decide filled in."""
-        is_sum, is_team = codec.actions.shape[0] > 1, self.team in ("sum", "mixer")
+        is_sum = codec.actions.shape[0] > 1
         decided: dict[str, Any] = {
             "action_structure": codec.actions.structure,
             "share_alike": self.share_alike is not False and self._can_share(codec),
             "team": self.team or "independent",
             "agent_ids": bool(self.agent_ids),
-            "reward_head": self.reward_head is not False and self.memory and not is_team,
             "pictures": codec.observations.pictures,
             "width": self.width or (256 if is_sum else 128),
             "training_resolution": self.training_resolution or (33 if is_sum else 65),
@@ -75,7 +74,7 @@ class NetworkOptions(Options):
                 "share_alike needs parts or choices that are alike, with a row of the observation "
                 "each, and no encoder, memory or agent_ids. Leave it at its default."
             )
-        if self.reward_head and not decided["reward_head"]:
+        if self.reward_head and (not self.memory or decided["team"] != "independent"):
             raise NodeQError("reward_head needs memory, and no team. Leave it at its default.")
         if is_sum and self.field == "linear":
             decided["field_config"] = _SLOW_WAVES | self.field_config
