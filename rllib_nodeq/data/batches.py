@@ -62,7 +62,9 @@ class Batches:
         now = sequences | {memory.READ_AT: at} | self._legal(places)
         later = sequences | {memory.READ_AT: _index(chain, ends.view(shape))} | self._legal(ends)
         discount = discount * ~replay.columns["terminated"][ends]
-        own = replay.columns["reward"][chain.gather(1, at + 1).flatten()]
+        own = None
+        if self._network.reward_head is not None:
+            own = replay.columns["reward"][chain.gather(1, at + 1).flatten()]
         return Transitions(now, *replay.taken(places), reward, discount, later, own_reward=own)
 
     def _of_teams(self, places: Tensor, returns: Returns) -> Transitions:

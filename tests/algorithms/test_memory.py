@@ -74,6 +74,7 @@ def test_a_drawn_decision_comes_with_its_own_reward():
             s.actor.network for s in episode.seats.values()
         ),
         memory=True,
+        reward_head=True,
     )[0]["default_agent"]
     (replay := Replay(codec, 1000)).add(steps)
     batches = Batches(replay, networks[0])
